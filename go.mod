@@ -1,0 +1,3 @@
+module github.com/offloader/offloader
+
+go 1.26.0

@@ -1,0 +1,67 @@
+package column
+
+// Cursor reads a buffer's slots in order. It never panics on a buffer that is
+// shorter than its reader expects: past the end, every slot is null.
+type Cursor struct {
+	buffer      *Buffer
+	slot, value int
+}
+
+// Cursors returns a cursor at the start of each buffer, reusing into.
+func (b *Batch) Cursors(into []Cursor) []Cursor {
+	into = into[:0]
+	for i := range b.Buffers {
+		into = append(into, Cursor{buffer: &b.Buffers[i]})
+	}
+	return into
+}
+
+// Def is the definition level of the next slot.
+func (c *Cursor) Def() uint8 {
+	if c.slot < len(c.buffer.Def) {
+		return c.buffer.Def[c.slot]
+	}
+	return 0
+}
+
+// Rep is the repetition level of the next slot; 0 starts a row.
+func (c *Cursor) Rep() uint8 {
+	if c.slot < len(c.buffer.Rep) {
+		return c.buffer.Rep[c.slot]
+	}
+	return 0
+}
+
+// Skip passes one slot, and reports whether it had a value.
+func (c *Cursor) Skip() bool {
+	present := c.Def() == c.buffer.MaxDef
+	c.slot++
+	if present {
+		c.value++
+	}
+	return present
+}
+
+// SkipRow passes every slot of the next row.
+func (c *Cursor) SkipRow() {
+	for c.Skip(); c.Rep() > 0; {
+		c.Skip()
+	}
+}
+
+// Word passes one slot and returns its fixed-width value, if it has one.
+func (c *Cursor) Word() (int64, bool) {
+	if !c.Skip() {
+		return 0, false
+	}
+	return c.buffer.Words[c.value-1], true
+}
+
+// Bytes passes one slot and returns its variable-width value, if it has one.
+// The value aliases the buffer.
+func (c *Cursor) Bytes() ([]byte, bool) {
+	if !c.Skip() {
+		return nil, false
+	}
+	return c.buffer.Value(c.value - 1), true
+}

@@ -1,0 +1,63 @@
+// Package store moves bytes to and from a storage system. It knows no table
+// format.
+package store
+
+import (
+	"context"
+	"io"
+	"time"
+)
+
+// Store is a tree of immutable objects under one root.
+//
+// A name is relative to the root and satisfies [io/fs.ValidPath]; any other is
+// refused with [io/fs.ErrInvalid]. Folders come into being as needed. Once a
+// write has returned, the object is durable, and every read and listing sees
+// it. A missing object is [io/fs.ErrNotExist], which no other fault ever is.
+// All methods may be called concurrently.
+type Store interface {
+	// Read returns length bytes from offset on, or all the rest if length is
+	// negative. The stream ends early only if the object does.
+	Read(ctx context.Context, name string, offset, length int64) (io.ReadCloser, error)
+
+	// Write starts to stream an object, which replaces any of that name. It is
+	// for files with unique names and for hints.
+	Write(ctx context.Context, name string) (Upload, error)
+
+	// Create stores an object whole, unless the name is taken. Of any number of
+	// rivals exactly one succeeds, and the others get [io/fs.ErrExist]. After
+	// any other error the object may exist or may still appear, and a retry may
+	// then get ErrExist from our own write: [CreateSettled] resolves that.
+	Create(ctx context.Context, name string, data []byte) error
+
+	// List returns the objects and folders directly inside dir whose base names
+	// sort after the given one, in byte order. A missing folder is empty.
+	List(ctx context.Context, dir, after string) ([]Entry, error)
+
+	// Delete removes an object; a missing one is no error. After an error the
+	// object may or may not be there.
+	Delete(ctx context.Context, name string) error
+
+	// URL is the absolute address by which other programs know an object or
+	// folder. It holds no secret.
+	URL(name string) string
+}
+
+// Upload is an object being written. Nothing shows under its name before
+// Commit.
+type Upload interface {
+	io.Writer
+	// Commit makes the object visible and durable. After an error it is either
+	// whole or absent.
+	Commit() error
+	// Abort discards the upload. It does nothing after Commit, so defer it.
+	Abort()
+}
+
+// Entry is one result of a listing.
+type Entry struct {
+	Name     string // the base name
+	IsDir    bool
+	Size     int64
+	Modified time.Time
+}

@@ -1,0 +1,109 @@
+// Package table is what the writer and the reader need of a table format. It
+// knows nothing of Pulsar.
+package table
+
+import (
+	"context"
+	"errors"
+
+	"github.com/offloader/offloader/internal/column"
+)
+
+var (
+	// ErrNoTable means that nothing has been committed at the table's root.
+	ErrNoTable = errors.New("no table")
+	// ErrMarkMoved means that a mark was not where a commit expected it: another
+	// writer has advanced it. Nothing was committed.
+	ErrMarkMoved = errors.New("another writer has moved the table's position")
+	// ErrUnsafe means that the table is in a state that we cannot safely use,
+	// such as with a feature that we lack. Trying again cannot help. The error
+	// that wraps it names the cause and the remedy.
+	ErrUnsafe = errors.New("table cannot be used safely")
+)
+
+// Format finds and makes the tables of one format in one store. A root is a
+// folder's name in that store.
+type Format interface {
+	// Open loads a table's latest state, or returns ErrNoTable. It succeeds on
+	// a table that can be read but not written; see [Snapshot.Unwritable].
+	Open(ctx context.Context, root string) (Table, error)
+	// Create makes an empty table. If a rival gets there first, it returns the
+	// rival's, so callers check the definition of what they get. After an error
+	// the table may exist.
+	Create(ctx context.Context, root string, definition Definition) (Table, error)
+}
+
+// Definition is all of a table but its contents.
+type Definition struct {
+	// Schema includes the partition columns, which data files leave out.
+	Schema           column.Schema
+	PartitionColumns []string
+	Properties       map[string]string
+}
+
+// Table is an open table. All methods may be called concurrently.
+//
+// A commit that loses a race is checked against the winners and tried again. One
+// whose outcome is unknown is settled by reading it back. If that fails too, the
+// error leaves open whether it landed: delete nothing, and open the table anew.
+type Table interface {
+	// Snapshot is the latest state that this handle has seen. It does no I/O and
+	// never waits for a commit.
+	Snapshot() Snapshot
+	// Refresh catches up with other writers. After an error the old state stands.
+	Refresh(ctx context.Context) error
+	// Evolve commits the schema that grow makes of the current one, unless they
+	// are equal. grow may only add fields, and is called again after a lost race.
+	Evolve(ctx context.Context, grow func(column.Schema) (column.Schema, error)) error
+	// Append adds files, which may be none, and moves marks, all or nothing.
+	Append(ctx context.Context, files []NewFile, moves []Move) error
+}
+
+// Snapshot is one immutable state of a table.
+type Snapshot interface {
+	// Version rises with every commit.
+	Version() int64
+	Definition() Definition
+	// Marks returns every mark by name. The caller must not change the map.
+	Marks() map[string]Mark
+	// Files lists the live data files in no particular order. The caller must
+	// not change the slice.
+	Files(ctx context.Context) ([]File, error)
+	// Unwritable is nil, or the ErrUnsafe that any commit would return.
+	Unwritable() error
+}
+
+// Mark is a few numbers that a writer keeps in the table under a name, such as
+// how far it has read its source. Marks change atomically with the files, may
+// move in any direction, and survive other engines' maintenance.
+type Mark [6]int64
+
+// Move changes a mark on the condition that nobody else has.
+type Move struct {
+	Name string
+	From *Mark // nil if the mark must not exist yet
+	To   Mark
+}
+
+// NewFile is a durable Parquet file that no commit holds yet.
+type NewFile struct {
+	Path string // its name in the store, below the table's root
+	// Partition has each partition column's value as text. An absent one is null.
+	Partition  map[string]string
+	Size, Rows int64
+	Stats      []column.Stats
+}
+
+// File is a live data file, written by us or by another engine.
+type File struct {
+	Path      string // its name in the store
+	Partition map[string]string
+	Size      int64
+	Rows      int64 // -1 if unknown
+	// Ranges bounds the top-level Int64 and Timestamp columns that the format was
+	// asked to index. A column that is absent may hold any value.
+	Ranges map[string]Range
+}
+
+// Range includes both its ends.
+type Range struct{ Min, Max int64 }
