@@ -1,0 +1,101 @@
+package pulsar
+
+import (
+	"context"
+	"time"
+)
+
+// Admin asks a cluster about itself. It is safe for concurrent use. A method that
+// takes a Partition returns ErrNoTopic if that does not exist.
+type Admin interface {
+	// Cluster returns the name of the cluster that the broker belongs to.
+	Cluster(ctx context.Context) (string, error)
+
+	// Namespaces lists the namespaces of all tenants, each as "tenant/namespace".
+	Namespaces(ctx context.Context) ([]string, error)
+
+	// TenantNamespaces lists one tenant's namespaces. A missing tenant has none.
+	TenantNamespaces(ctx context.Context, tenant string) ([]string, error)
+
+	// Partitions lists every persistent partition that exists in "tenant/namespace",
+	// loaded or not, system topics included. A missing namespace has none.
+	Partitions(ctx context.Context, namespace string) ([]Partition, error)
+
+	// History returns what the partition retains.
+	History(ctx context.Context, p Partition) (History, error)
+
+	// Expired reports whether message expiry has moved the subscription since the
+	// broker loaded it. A non-durable subscription must still have its consumer.
+	Expired(ctx context.Context, p Partition, subscription string) (bool, error)
+
+	// Policies returns the policies in force: the topic's own, else the
+	// namespace's, else the broker's.
+	Policies(ctx context.Context, t Topic) (Policies, error)
+
+	// Aborted reports whether the entry belongs to an aborted transaction. An entry
+	// of a transaction that is still open does not. An entry that is not retained is an error.
+	Aborted(ctx context.Context, p Partition, at Position) (bool, error)
+
+	// Offload asks the broker to start offloading the closed ledgers that lie wholly
+	// before a position. It is no error if an earlier request is still running.
+	Offload(ctx context.Context, p Partition, before Position) error
+
+	// OffloadStatus tells how the last Offload since the partition was loaded went.
+	OffloadStatus(ctx context.Context, p Partition) (OffloadStatus, error)
+}
+
+// History is what a partition retains at one moment.
+type History struct {
+	// Ledgers are in order. The last is open, and any may be empty.
+	Ledgers []Ledger
+	// Last is the last entry written, whether or not it may be read yet.
+	Last Position
+	// Cursors are by subscription name.
+	Cursors map[string]Cursor
+}
+
+// Ledger is one segment of a partition. It holds the entries 0 to Entries-1.
+type Ledger struct {
+	ID, Entries, Size int64
+	Offloaded         bool
+}
+
+// Cursor is a subscription's stored state.
+type Cursor struct {
+	MarkDelete Position
+	Properties map[string]int64
+}
+
+// Unlimited stands for a limit or threshold in Policies that is never reached.
+const Unlimited = -1
+
+// Policies are the settings that decide when the broker lets go of a topic's data.
+type Policies struct {
+	// TTL is the age at which unacknowledged messages expire, or 0 if they never do.
+	TTL time.Duration
+	// TTLExempt lists the subscriptions that TTL leaves alone.
+	TTLExempt []string
+	// RetentionTime and RetentionBytes bound the acknowledged data that is kept.
+	// Either may be Unlimited; if either is 0, none is kept.
+	RetentionTime  time.Duration
+	RetentionBytes int64
+	// BacklogEvicts is set if a backlog quota skips a lagging subscription forward.
+	BacklogEvicts bool
+	// OffloadBytes and OffloadAge are the thresholds past which the broker offloads
+	// by itself. 0 means every closed ledger; either may be Unlimited.
+	OffloadBytes int64
+	OffloadAge   time.Duration
+}
+
+// OffloadsByItself reports whether either offload threshold is set.
+func (p Policies) OffloadsByItself() bool {
+	return p.OffloadBytes != Unlimited || p.OffloadAge != Unlimited
+}
+
+// OffloadStatus is the state of a requested offload. It is zero if none was
+// requested or the last one succeeded; History tells which ledgers went.
+type OffloadStatus struct {
+	Running bool
+	// Failure is the broker's reason, if the last one failed.
+	Failure string
+}

@@ -1,0 +1,99 @@
+// Package pulsar is the vocabulary in which the offloader speaks of Apache Pulsar,
+// and the two seams through which it reaches a cluster: Broker for the binary
+// protocol and Admin for the REST API. Nothing behind either ever creates a topic.
+package pulsar
+
+import (
+	"context"
+	"errors"
+)
+
+// The faults that callers tell apart, with errors.Is.
+var (
+	ErrNoTopic  = errors.New("the topic does not exist")
+	ErrBusy     = errors.New("another consumer holds the subscription")
+	ErrNoSchema = errors.New("the topic has no such schema")
+	ErrDenied   = errors.New("access denied")
+	ErrClosed   = errors.New("the consumer is closed")
+)
+
+// Broker reads from a cluster. It is safe for concurrent use.
+type Broker interface {
+	// Subscribe attaches a consumer, which delivers nothing until its first Flow.
+	// The context bounds only this call. After an error the sink is never called,
+	// though a durable subscription may have been created.
+	Subscribe(ctx context.Context, sub Subscription, sink Sink) (Consumer, error)
+
+	// Schema returns a version of the topic's schema, given as an entry carries it,
+	// or the latest for nil. All partitions share their schemas; this one says which
+	// broker to ask. ErrNoSchema means that there is none, and never anything else.
+	Schema(ctx context.Context, p Partition, version []byte) (Schema, error)
+}
+
+// Subscription says what to read. It is always Exclusive, is never replicated and
+// never reads the compacted view.
+type Subscription struct {
+	Partition
+	Name string
+	// Durable subscriptions resume after their last acknowledgement, or begin at
+	// the earliest retained entry. The others hold nothing back, and end with their consumer.
+	Durable bool
+	// Start is where a non-durable subscription begins, inclusive. If no such
+	// entry is retained, it begins at the next one that is.
+	Start Position
+}
+
+// Sink receives a consumer's entries in order. It runs on the read goroutine of a
+// shared connection, so it must not block, and may call only Flow on the consumer.
+//
+// stored is the entry as the broker keeps it,
+// [broker metadata] [checksum] size metadata payload, and is valid only during the call.
+type Sink func(at Position, stored []byte)
+
+// Consumer is one attachment to a subscription. It does not reconnect: once it is
+// Done, subscribe again. It is safe for concurrent use.
+type Consumer interface {
+	// Flow lets the broker send that many more messages; a batched entry uses a
+	// permit for each of its messages. It never blocks.
+	Flow(permits int)
+
+	// Ack acknowledges every entry up to and including at, stores the properties on
+	// the cursor, and waits for the receipt. After an error it may or may not have landed.
+	Ack(ctx context.Context, at Position, properties map[string]int64) error
+
+	// Seek moves the cursor so that the entry at to comes next, and clears its
+	// properties. Whatever the outcome, the consumer is closed afterwards.
+	Seek(ctx context.Context, to Position) error
+
+	// Ends asks where the partition ends and where the cursor stands.
+	Ends(ctx context.Context) (Ends, error)
+
+	// Done is closed when the consumer has ended. The sink is never called after that.
+	Done() <-chan struct{}
+
+	// Err is nil until Done, and then says why: ErrClosed after Close or Seek or
+	// when the broker closed the consumer, and otherwise the connection's fault.
+	Err() error
+
+	// Close ends the consumer and briefly waits for the broker to let go of it, so
+	// that the subscription is free at once. It may be called more than once.
+	Close()
+}
+
+// Ends is what a consumer can learn of its partition without reading it.
+type Ends struct {
+	// Last is the last entry that may be read: it stops short of an open transaction,
+	// and may name an entry that is never delivered. Its Entry is -1 if there is none.
+	Last Position
+	// MarkDelete is the position up to which everything is acknowledged.
+	MarkDelete Position
+}
+
+// Schema is one version of a topic's schema.
+type Schema struct {
+	// Type is the type's number in the binary protocol.
+	Type       int32
+	Definition []byte
+	Properties map[string]string
+	Version    int64
+}
