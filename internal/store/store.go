@@ -32,6 +32,7 @@ type Store interface {
 
 	// List returns the objects and folders directly inside dir whose base names
 	// sort after the given one, in byte order. A missing folder is empty.
+	// The root is ".". A folder whose objects were all deleted may still show.
 	List(ctx context.Context, dir, after string) ([]Entry, error)
 
 	// Delete removes an object; a missing one is no error. After an error the
@@ -39,7 +40,7 @@ type Store interface {
 	Delete(ctx context.Context, name string) error
 
 	// URL is the absolute address by which other programs know an object or
-	// folder. It holds no secret.
+	// folder. It holds no secret. As in Hadoop, nothing in it is percent-encoded.
 	URL(name string) string
 }
 

@@ -1,0 +1,16 @@
+package faulty_test
+
+import (
+	"testing"
+
+	"github.com/offloader/offloader/internal/store"
+	"github.com/offloader/offloader/internal/store/faulty"
+	"github.com/offloader/offloader/internal/store/memory"
+	"github.com/offloader/offloader/internal/store/storetest"
+)
+
+func TestContract(t *testing.T) {
+	storetest.Run(t, func(t *testing.T) store.Store {
+		return faulty.New(memory.New(), func(store.Op, string) faulty.Fault { return faulty.Fault{} })
+	})
+}

@@ -1,0 +1,160 @@
+// Package local keeps objects as files in a folder.
+package local
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"sync"
+	"syscall"
+
+	"github.com/offloader/offloader/internal/store"
+)
+
+// Store is a [store.Store] on a file system that has hard links.
+type Store struct {
+	root string
+	// folders is held from making a folder until it is durable, so that nobody
+	// who merely finds it there can finish a write sooner.
+	folders sync.Mutex
+}
+
+// New returns the store under dir, which the first write makes if need be.
+func New(dir string) *Store {
+	// Abs fails only without a working directory, and then so does every use.
+	if abs, err := filepath.Abs(dir); err == nil {
+		dir = abs
+	}
+	return &Store{root: dir}
+}
+
+// URL implements [store.Store].
+func (s *Store) URL(name string) string {
+	return store.JoinURL("file://"+filepath.ToSlash(s.root), name)
+}
+
+// Read implements [store.Store].
+func (s *Store) Read(ctx context.Context, name string, offset, length int64) (io.ReadCloser, error) {
+	if err := store.CheckRead(name, offset); err != nil {
+		return nil, err
+	}
+	path, err := s.locate(ctx, store.OpRead, name)
+	if err != nil {
+		return nil, err
+	}
+	missing := &store.Error{Op: store.OpRead, URL: s.URL(name), Kind: fs.ErrNotExist}
+	file, err := os.Open(path)
+	if isMissing(err) {
+		return nil, missing
+	}
+	if err != nil {
+		return nil, s.fault(store.OpRead, name, err)
+	}
+	info, err := file.Stat()
+	if err != nil || info.IsDir() {
+		_ = file.Close()
+		if err != nil {
+			return nil, s.fault(store.OpRead, name, err)
+		}
+		return nil, missing
+	}
+	if rest := max(info.Size()-offset, 0); length < 0 || length > rest {
+		length = rest
+	}
+	return struct {
+		io.Reader
+		io.Closer
+	}{io.NewSectionReader(file, offset, length), file}, nil
+}
+
+// List implements [store.Store]. It also clears away abandoned temporary files,
+// which nobody else can see.
+func (s *Store) List(ctx context.Context, dir, after string) ([]store.Entry, error) {
+	path, err := s.locate(ctx, store.OpList, dir)
+	if err != nil {
+		return nil, err
+	}
+	files, err := os.ReadDir(path)
+	if err != nil && !isMissing(err) {
+		return nil, s.fault(store.OpList, dir, err)
+	}
+	var entries []store.Entry
+	for _, file := range files {
+		if file.Name() <= after {
+			continue
+		}
+		child := filepath.Join(path, file.Name())
+		info, err := os.Stat(child)
+		switch {
+		case isMissing(err): // deleted meanwhile
+		case err != nil:
+			return nil, s.fault(store.OpList, dir, err)
+		case store.IsAbandoned(info):
+			_ = os.Remove(child)
+		case store.IsTemp(file.Name()):
+		case info.IsDir():
+			entries = append(entries, store.Entry{Name: file.Name(), IsDir: true})
+		default:
+			entries = append(entries, store.Entry{Name: file.Name(), Size: info.Size(), Modified: info.ModTime()})
+		}
+	}
+	return entries, nil
+}
+
+// Delete implements [store.Store].
+func (s *Store) Delete(ctx context.Context, name string) error {
+	path, err := s.locate(ctx, store.OpDelete, name)
+	if err != nil {
+		return err
+	}
+	info, err := os.Stat(path)
+	if err == nil && !info.IsDir() {
+		if err = os.Remove(path); err == nil {
+			err = syncFolder(filepath.Dir(path))
+		}
+	}
+	if isMissing(err) {
+		return nil
+	}
+	return s.fault(store.OpDelete, name, err)
+}
+
+// locate admits an operation and returns the path that it works on.
+func (s *Store) locate(ctx context.Context, op store.Op, name string) (string, error) {
+	if err := store.Check(op, name); err != nil {
+		return "", err
+	}
+	relative, err := filepath.Localize(name)
+	if err != nil {
+		return "", &store.Error{Op: op, URL: s.URL(name), Kind: fs.ErrInvalid, Cause: err}
+	}
+	return filepath.Join(s.root, relative), s.fault(op, name, ctx.Err())
+}
+
+func isMissing(err error) bool {
+	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR)
+}
+
+// fault classifies an error of the operating system; nil stays nil.
+func (s *Store) fault(op store.Op, name string, err error) error {
+	if err == nil {
+		return nil
+	}
+	fault := &store.Error{Op: op, URL: s.URL(name), Cause: err}
+	var errno syscall.Errno
+	if errors.As(err, &errno) {
+		switch errno {
+		case syscall.ENOSPC, syscall.EDQUOT:
+			fault.Kind, fault.Cause = store.ErrFull, fmt.Errorf("%w; free some space or raise the quota", errno)
+		case syscall.EACCES, syscall.EPERM, syscall.EROFS:
+			fault.Kind, fault.Cause = fs.ErrPermission, fmt.Errorf("%w; user %d needs to read, write and make hard links under storagePath", errno, os.Getuid())
+		case syscall.ENOTDIR, syscall.EISDIR, syscall.ENAMETOOLONG:
+			fault.Kind = fs.ErrInvalid
+		}
+	}
+	return fault
+}
