@@ -1,0 +1,150 @@
+// Package layout is what all payload formats share: it finds or creates the
+// columns for a writer schema, and keeps their levels right while a format
+// moves values in and out.
+package layout
+
+import (
+	"fmt"
+
+	"github.com/offloader/offloader/internal/column"
+)
+
+// Format is a compiled writer schema.
+type Format interface {
+	// Shape says which columns the format needs.
+	Shape() *Shape
+	// Bind compiles the format against the place of its shape.
+	Bind(place *Place) Program
+}
+
+// Adapter is a format whose payloads can be written in several styles.
+type Adapter interface {
+	// Adapt returns a style that fits the payload better than the present one.
+	Adapt(payload []byte) (style string, ok bool)
+}
+
+// Program moves payloads of one format into columns and back.
+type Program interface {
+	// Shred gives each leaf of the place its slots for one payload. After an
+	// error some leaves may have them and others not.
+	Shred(w *Writer, payload []byte) error
+	// Assemble appends the payload to dst. It passes one row of each leaf that
+	// the format uses, even if it reports a misfit to r on the way.
+	Assemble(r *Reader, dst []byte) []byte
+}
+
+// Shape is the column that a value asks for.
+type Shape struct {
+	// Kind is zero for a value that is always null and so needs no column.
+	Kind             column.Kind
+	Precision, Scale int
+	// Members are a struct's fields, a list's element or a map's key and value.
+	Members []Member
+	// Record marks a struct whose members are top-level columns when it is the
+	// whole payload.
+	Record bool
+}
+
+// Member is a part of a shape, under the writer's own names for it.
+type Member struct {
+	Name    string
+	Aliases []string
+	*Shape
+}
+
+// Leaf returns the shape of a kind that has no parameters.
+func Leaf(kind column.Kind) *Shape { return &Shape{Kind: kind} }
+
+// Record returns the shape of a record.
+func Record(members ...Member) *Shape {
+	return &Shape{Kind: column.Struct, Members: members, Record: true}
+}
+
+// List returns the shape of a list.
+func List(element *Shape) *Shape {
+	return &Shape{Kind: column.List, Members: []Member{{Shape: orPlaceholder(element)}}}
+}
+
+// Map returns the shape of a map.
+func Map(key, value *Shape) *Shape {
+	return &Shape{Kind: column.Map, Members: []Member{{Shape: key}, {Shape: orPlaceholder(value)}}}
+}
+
+// placeholder stands where a table needs a leaf and there is no value. It is
+// always null.
+var placeholder = Member{Name: "_empty", Shape: Leaf(column.Bool)}
+
+func orPlaceholder(shape *Shape) *Shape {
+	if shape.Kind == 0 {
+		return placeholder.Shape
+	}
+	return shape
+}
+
+// Meter holds a shape to the limits while it is being built, since a small
+// schema that reuses its types can expand to any size.
+type Meter struct{ values int }
+
+// Visit counts one part of a shape, which has depth ancestors.
+func (m *Meter) Visit(depth int, leaf bool) error {
+	if depth > column.MaxDepth {
+		return errTooDeep
+	}
+	if leaf {
+		m.values++
+	}
+	if m.values > column.MaxLeaves {
+		return errTooWide
+	}
+	return nil
+}
+
+const limitRemedy = "publish with a simpler schema, or exclude the topic"
+
+var (
+	errTooDeep = fmt.Errorf("the schema nests more than %d levels deep: %s", column.MaxDepth, limitRemedy)
+	errTooWide = fmt.Errorf("the table would have more than %d columns: %s", column.MaxLeaves, limitRemedy)
+)
+
+// fits reports whether a column can hold the shape's values. The answer never
+// changes as the column gains struct fields.
+func (s *Shape) fits(t column.Type) bool {
+	switch s.Kind {
+	case column.Int32:
+		return t.Kind == column.Int32 || t.Kind == column.Int64
+	case column.Decimal:
+		return t.Kind == column.Decimal && t.Scale == s.Scale && t.Precision >= s.Precision
+	case column.List:
+		return t.Kind == column.List && s.Members[0].fits(t.Fields[0].Type)
+	case column.Map:
+		return t.Kind == column.Map && s.Members[0].fits(t.Fields[0].Type) && s.Members[1].fits(t.Fields[1].Type)
+	default:
+		return t.Kind == s.Kind
+	}
+}
+
+// bareType is the shape's column type before its structs are given fields.
+func (s *Shape) bareType() column.Type {
+	switch s.Kind {
+	case column.List:
+		return column.ListOf(s.Members[0].bareType())
+	case column.Map:
+		return column.MapOf(s.Members[0].bareType(), s.Members[1].bareType())
+	default:
+		return column.Type{Kind: s.Kind, Precision: s.Precision, Scale: s.Scale}
+	}
+}
+
+// stored returns a struct's members, followed by a placeholder if a nested
+// struct would otherwise have no column.
+func (s *Shape) stored(top bool) []Member {
+	for _, m := range s.Members {
+		if m.Kind != 0 {
+			return s.Members
+		}
+	}
+	if top {
+		return s.Members
+	}
+	return append(s.Members[:len(s.Members):len(s.Members)], placeholder)
+}

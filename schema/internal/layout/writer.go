@@ -1,0 +1,153 @@
+package layout
+
+import (
+	"math"
+	"unicode/utf8"
+
+	"github.com/offloader/offloader/internal/column"
+)
+
+// A row may cost this many slots, or bytes of text that its payload does not
+// spell out, so that a small payload cannot fill the memory.
+const (
+	baseBudget    = 1 << 24
+	budgetPerByte = 4
+)
+
+// The only NaNs that every engine leaves alone.
+const (
+	floatNaN  = 0x7fc00000
+	doubleNaN = 0x7ff8000000000000
+)
+
+// Writer appends one row to buffers. Each rep argument is the repetition level
+// of the value's first slot.
+type Writer struct {
+	Buffers []column.Buffer
+	// Exact is cleared by whoever finds that the row will not give back the
+	// payload's bytes.
+	Exact bool
+
+	budget int
+	text   []byte
+	keys   keySet
+}
+
+// Start begins the row for a payload of that size.
+func (w *Writer) Start(buffers []column.Buffer, size int) {
+	w.Buffers, w.Exact, w.budget = buffers, true, baseBudget+budgetPerByte*size
+}
+
+// Charge counts work against the row's budget.
+func (w *Writer) Charge(p *Place, work int) error {
+	if w.budget -= work; w.budget < 0 {
+		return p.overspent()
+	}
+	return nil
+}
+
+func (p *Place) overspent() error {
+	return p.Errorf("the message expands to more than %d values beyond its size; publish smaller messages", baseBudget)
+}
+
+// Item must precede each item of a list or map.
+func (w *Writer) Item(p *Place) error { return w.Charge(p, p.weight) }
+
+// Null writes a null.
+func (w *Writer) Null(p *Place, rep uint8) { w.fill(p, p.Def-1, rep) }
+
+// Lose writes a null for a value that the column cannot hold.
+func (w *Writer) Lose(p *Place, rep uint8) {
+	w.Exact = false
+	w.Null(p, rep)
+}
+
+func (w *Writer) fill(p *Place, def, rep uint8) {
+	for leaf := p.Leaf; leaf < p.end; leaf++ {
+		w.Buffers[leaf].AppendNull(def, rep)
+	}
+}
+
+// Struct must accompany the members of a struct that is not null.
+func (w *Writer) Struct(p *Place, rep uint8) {
+	for _, leaf := range p.unused {
+		w.Buffers[leaf].AppendNull(p.Def, rep)
+	}
+}
+
+// EndItems must follow the items of a list or map that is not null. Of a map's
+// entries with equal keys, it keeps the last.
+func (w *Writer) EndItems(p *Place, count int, rep uint8) {
+	if count == 0 {
+		w.fill(p, p.Def, rep)
+	} else if count > 1 && p.Kind == column.Map {
+		w.dropRepeatedKeys(p, count)
+	}
+}
+
+// Word writes a fixed-width value.
+func (w *Writer) Word(p *Place, value int64, rep uint8) { w.Buffers[p.Leaf].AppendWord(value, rep) }
+
+// Scaled writes value times a positive factor, or loses it on overflow.
+func (w *Writer) Scaled(p *Place, value, factor int64, rep uint8) {
+	if value > math.MaxInt64/factor || value < math.MinInt64/factor {
+		w.Lose(p, rep)
+		return
+	}
+	w.Word(p, value*factor, rep)
+}
+
+// Instant writes a timestamp, which loses the digits below a microsecond.
+func (w *Writer) Instant(p *Place, seconds, nanos int64, rep uint8) {
+	const limit = math.MaxInt64/1_000_000 - 1
+	if seconds > limit || seconds < -limit || nanos < 0 || nanos >= 1e9 {
+		w.Lose(p, rep)
+		return
+	}
+	w.Exact = w.Exact && nanos%1000 == 0
+	w.Word(p, seconds*1e6+nanos/1000, rep)
+}
+
+// Bool writes true for anything but zero.
+func (w *Writer) Bool(p *Place, value uint64, rep uint8) {
+	if value > 1 {
+		value, w.Exact = 1, false
+	}
+	w.Word(p, int64(value), rep)
+}
+
+// Float writes a float's bits.
+func (w *Writer) Float(p *Place, bits uint32, rep uint8) {
+	if bits<<1 > 0xff<<24 && bits != floatNaN {
+		bits, w.Exact = floatNaN, false
+	}
+	w.Word(p, int64(bits), rep)
+}
+
+// Double writes a double's bits.
+func (w *Writer) Double(p *Place, bits uint64, rep uint8) {
+	if bits<<1 > 0x7ff<<53 && bits != doubleNaN {
+		bits, w.Exact = doubleNaN, false
+	}
+	w.Word(p, int64(bits), rep)
+}
+
+// Bytes writes a binary value, a decimal, or text that is known to be UTF-8.
+func (w *Writer) Bytes(p *Place, value []byte, rep uint8) { w.Buffers[p.Leaf].AppendBytes(value, rep) }
+
+// Text writes a string, with U+FFFD for each byte that is not UTF-8.
+func (w *Writer) Text(p *Place, value []byte, rep uint8) {
+	if !utf8.Valid(value) {
+		value = w.repair(value)
+	}
+	w.Buffers[p.Leaf].AppendBytes(value, rep)
+}
+
+func (w *Writer) repair(value []byte) []byte {
+	w.text, w.Exact = w.text[:0], false
+	for len(value) > 0 {
+		r, size := utf8.DecodeRune(value)
+		w.text, value = utf8.AppendRune(w.text, r), value[size:]
+	}
+	return w.text
+}
