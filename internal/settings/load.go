@@ -1,0 +1,231 @@
+package settings
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"regexp"
+	"slices"
+	"strings"
+	"unicode"
+)
+
+// Sources are the places that settings come from. Set overrides Environ, which overrides File.
+type Sources struct {
+	File         string   // a Java properties file; none if empty
+	FileRequired bool     // whether it is an error for File to be absent
+	Environ      []string // as from os.Environ
+	Set          []string // key=value
+	Offline      bool     // the command needs no broker, so no key is required
+}
+
+// Loaded is the outcome of [Load]. Only its Settings hold secrets.
+type Loaded struct {
+	Settings Settings
+	Warnings []string
+	Rows     []Row
+}
+
+// Row is one setting in force.
+type Row struct {
+	Key    string
+	Value  string // with secrets masked
+	Origin string // "default", "derived", "FILE:LINE", "$VARIABLE" or "--set"
+}
+
+// Error lists everything that is wrong with the settings. Each problem names its place, key and remedy.
+type Error struct {
+	Problems []string
+}
+
+// Error returns the problems, one a line.
+func (e *Error) Error() string {
+	if len(e.Problems) == 1 {
+		return e.Problems[0]
+	}
+	return fmt.Sprintf("%d problems in the settings:\n  %s", len(e.Problems), strings.Join(e.Problems, "\n  "))
+}
+
+// Default returns the settings that hold when nothing is set. They name no broker.
+func Default() Settings {
+	l := newLoader()
+	l.settings.Memory.derive(memoryLimit(os.DirFS("/")))
+	return l.settings
+}
+
+// Load reads and checks the settings. Its error is an [*Error].
+func Load(sources Sources) (*Loaded, error) {
+	return load(sources, memoryLimit(os.DirFS("/")))
+}
+
+func load(sources Sources, memoryLimit int64) (*Loaded, error) {
+	l := newLoader()
+	if sources.File != "" && !l.readFile(sources.File, sources.FileRequired) {
+		return nil, &Error{l.problems}
+	}
+	l.readEnviron(sources.Environ)
+	l.readCommandLine(sources.Set)
+	l.apply()
+	l.settings.Memory.derive(memoryLimit)
+	l.settings.Storage.HadoopFileRequired = l.settings.Storage.HadoopFile != defaultHadoopFile
+	if !sources.Offline {
+		l.checkRequired()
+	}
+	l.checkServices()
+	l.warnOfMemory(memoryLimit)
+	l.warnOfUnused()
+	if len(l.problems) > 0 {
+		return nil, &Error{l.problems}
+	}
+	return &Loaded{Settings: l.settings, Warnings: l.warnings, Rows: l.rows()}, nil
+}
+
+// loader gathers assignments from every source, then applies those that were not overridden.
+type loader struct {
+	settings   Settings
+	keys       []key
+	families   []family
+	all        []assignment          // in the order given, under their proper names
+	inForce    map[string]assignment // the last of each name
+	absentFile string
+	problems   []string
+	warnings   []string
+}
+
+func newLoader() *loader {
+	l := &loader{inForce: map[string]assignment{}}
+	l.keys, l.families = keysOf(&l.settings), familiesOf(&l.settings)
+	for _, k := range l.keys {
+		if k.fallback == "" {
+			continue
+		}
+		if err := k.value.set(k.fallback); err != nil {
+			l.fail("the default of %s: %v", k.name, err)
+		}
+	}
+	return l
+}
+
+func (l *loader) fail(format string, args ...any) {
+	l.problems = append(l.problems, fmt.Sprintf(format, args...))
+}
+
+func (l *loader) warn(format string, args ...any) {
+	l.warnings = append(l.warnings, fmt.Sprintf(format, args...))
+}
+
+func (l *loader) keyNamed(name string) (key, bool) {
+	for _, k := range l.keys {
+		if strings.EqualFold(k.name, name) {
+			return k, true
+		}
+	}
+	return key{}, false
+}
+
+func (l *loader) familyOf(name string) (f family, member string, ok bool) {
+	for _, f := range l.families {
+		if n := len(f.prefix); len(name) > n && strings.EqualFold(name[:n], f.prefix) {
+			return f, memberName(name[n:]), true
+		}
+	}
+	return family{}, "", false
+}
+
+func (l *loader) assign(a assignment) {
+	a.name, a.text = tidy(a.name), tidy(a.text)
+	if k, ok := l.keyNamed(a.name); ok {
+		a.name = k.name
+	} else if f, member, ok := l.familyOf(a.name); ok {
+		a.name = f.prefix + member
+	} else {
+		l.all = append(l.all, a)
+		return
+	}
+	if earlier, ok := l.inForce[a.name]; ok && earlier.layer == a.layer && earlier.text != a.text {
+		l.warn("%s: %s was already set at %s; the later value holds", a.origin, a.name, earlier.origin)
+	}
+	l.all = append(l.all, a)
+	l.inForce[a.name] = a
+}
+
+// given returns the assignment of a key, unless it is absent or empty, both of which mean the default.
+func (l *loader) given(name string) (assignment, bool) {
+	a := l.inForce[name]
+	return a, a.text != ""
+}
+
+func (l *loader) apply() {
+	for _, a := range l.all {
+		last, known := l.inForce[a.name]
+		if known && last != a {
+			continue
+		}
+		if k, ok := l.keyNamed(a.name); ok {
+			l.applyKey(k, a)
+		} else if err := refusalOf(a.name, a.text); err != nil {
+			l.fail("%s: %q: %v", a.origin, a.name, err)
+		} else if f, member, ok := l.familyOf(a.name); ok {
+			if *f.values == nil {
+				*f.values = map[string]string{}
+			}
+			(*f.values)[member] = a.text
+		} else {
+			l.reportUnknown(a)
+		}
+	}
+}
+
+var trailingComment = regexp.MustCompile(`\s#`)
+
+func (l *loader) applyKey(k key, a assignment) {
+	if a.text == "" {
+		return
+	}
+	err := refusalOf(k.name, a.text)
+	switch {
+	case err != nil:
+	case a.layer == fromFile && !k.is(secret) && trailingComment.MatchString(a.text):
+		err = errors.New("a comment after a value would become part of it; give the comment a line of its own")
+	default:
+		err = k.value.set(a.text)
+		if err == nil && !k.is(secret) && strings.ContainsFunc(a.text, unicode.IsControl) {
+			err = errors.New(`remove the control character; in a file, write \\ for a backslash`)
+		}
+	}
+	if err != nil {
+		hide := k.is(secret) || errors.Is(err, errNotAPath)
+		l.fail("%s: %s=%.200q: %s", a.origin, k.name, shown(a.text, hide), maskURLs(err.Error()))
+	}
+}
+
+func (l *loader) reportUnknown(a assignment) {
+	if meant := l.suggestion(a.name); meant != "" {
+		l.fail("%s: unknown key %q; did you mean %s?", a.origin, a.name, meant)
+	} else if plausibleKey.MatchString(a.name) && strings.Trim(a.text, "=") != "" {
+		l.warn("%s: unknown key %q is ignored", a.origin, a.name)
+	} else {
+		l.warn("%s: this sets no known key and is ignored", a.origin)
+	}
+}
+
+func (l *loader) rows() []Row {
+	var rows []Row
+	for _, k := range l.keys {
+		origin := "default"
+		if a, ok := l.given(k.name); ok {
+			origin = a.origin
+		} else if k.is(derived) {
+			origin = "derived"
+		}
+		rows = append(rows, Row{k.name, shown(k.value.show(), k.is(secret)), origin})
+	}
+	for _, f := range l.families {
+		for _, member := range slices.Sorted(maps.Keys(*f.values)) {
+			a := l.inForce[f.prefix+member]
+			rows = append(rows, Row{a.name, shown(a.text, secretName.MatchString(member)), a.origin})
+		}
+	}
+	return rows
+}
