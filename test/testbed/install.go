@@ -1,0 +1,139 @@
+package testbed
+
+import (
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"syscall"
+)
+
+var prerequisites = map[string]string{
+	"java":    "a JDK, version 17 or later",
+	"javac":   "a JDK, version 17 or later",
+	"mvn":     "Maven",
+	"python3": "Python 3, with its venv module",
+	"go":      "Go",
+}
+
+func require(programs ...string) error {
+	for _, program := range programs {
+		if _, err := exec.LookPath(program); err != nil {
+			return fmt.Errorf("%s is not on the PATH: install %s", program, prerequisites[program])
+		}
+	}
+	return nil
+}
+
+// run runs a program to its end. Its output is part of any error.
+func run(program string, args ...string) error {
+	cmd := exec.Command(program, args...)
+	cmd.Dir = Root()
+	if output, err := cmd.CombinedOutput(); err != nil {
+		return fmt.Errorf("%s: %w\n%s", program, err, tail(string(output)))
+	}
+	return nil
+}
+
+// locked runs work while no other process or goroutine holds the same name.
+func locked(name string, work func() error) error {
+	if err := os.MkdirAll(Root(".cache", "locks"), 0o755); err != nil {
+		return err
+	}
+	lock, err := os.Create(Root(".cache", "locks", name))
+	if err != nil {
+		return err
+	}
+	if err = syscall.Flock(int(lock.Fd()), syscall.LOCK_EX); err == nil {
+		err = work()
+	}
+	return errors.Join(err, lock.Close())
+}
+
+// Install returns a folder under .cache that fill has filled. It calls fill,
+// with an empty folder, only if no process has yet done so successfully for
+// the same name, key and contents of the input files.
+func Install(name, key string, inputs []string, fill func(dir string) error) (string, error) {
+	hash := sha256.New()
+	hash.Write([]byte(key))
+	for _, input := range inputs {
+		content, err := os.ReadFile(input)
+		if err != nil {
+			return "", err
+		}
+		hash.Write(content)
+	}
+	name = fmt.Sprintf("%s-%x", name, hash.Sum(nil)[:6])
+	dir := Root(".cache", name)
+	stamp := filepath.Join(dir, ".installed")
+	return dir, locked(name, func() error {
+		if _, err := os.Stat(stamp); err == nil {
+			return nil
+		}
+		fmt.Fprintf(os.Stderr, "testbed: preparing .cache/%s (first use only)\n", name)
+		if err := errors.Join(os.RemoveAll(dir), os.Mkdir(dir, 0o755)); err != nil {
+			return err
+		}
+		if err := fill(dir); err != nil {
+			return fmt.Errorf("prepare .cache/%s: %w", name, err)
+		}
+		return os.WriteFile(stamp, nil, 0o644)
+	})
+}
+
+// MavenClasspath fetches the dependencies of a pom file and returns them as a
+// Java class path. Each property is "name=value".
+func MavenClasspath(pom string, properties ...string) (string, error) {
+	if err := require("java", "mvn"); err != nil {
+		return "", err
+	}
+	name := filepath.Base(filepath.Dir(pom)) + "-jars"
+	dir, err := Install(name, strings.Join(properties, " "), []string{pom}, func(dir string) error {
+		args := []string{"--batch-mode", "--quiet", "--file", pom, "dependency:copy-dependencies", "-DoutputDirectory=" + dir}
+		for _, property := range properties {
+			args = append(args, "-D"+property)
+		}
+		// Maven's local repository is not safe for concurrent downloads.
+		return locked("maven", func() error { return run("mvn", args...) })
+	})
+	return filepath.Join(dir, "*"), err
+}
+
+// CompileJava compiles the Java files of a folder against the dependencies of
+// the pom.xml beside them, and returns the class path that runs them.
+func CompileJava(folder string, properties ...string) (string, error) {
+	if err := require("javac"); err != nil {
+		return "", err
+	}
+	jars, err := MavenClasspath(filepath.Join(folder, "pom.xml"), properties...)
+	if err != nil {
+		return "", err
+	}
+	sources, err := filepath.Glob(filepath.Join(folder, "*.java"))
+	if err != nil {
+		return "", err
+	}
+	classes, err := Install(filepath.Base(folder)+"-classes", jars, sources, func(dir string) error {
+		return run("javac", append([]string{"-proc:none", "-encoding", "UTF-8", "-cp", jars, "-d", dir}, sources...)...)
+	})
+	return classes + string(os.PathListSeparator) + jars, err
+}
+
+// Python returns the interpreter of a virtual environment that holds the
+// packages of test/clients/python/requirements.txt.
+func Python() (string, error) {
+	if err := require("python3"); err != nil {
+		return "", err
+	}
+	requirements := Root("test", "clients", "python", "requirements.txt")
+	dir, err := Install("python", "", []string{requirements}, func(dir string) error {
+		if err := run("python3", "-m", "venv", dir); err != nil {
+			return fmt.Errorf("install %s: %w", prerequisites["python3"], err)
+		}
+		return run(filepath.Join(dir, "bin", "pip"), "install", "--quiet", "--no-compile", "--requirement", requirements)
+	})
+	return filepath.Join(dir, "bin", "python"), err
+}

@@ -1,0 +1,9 @@
+package testbed
+
+import "syscall"
+
+const loopbackInterface = "lo"
+
+func dieWithParent() *syscall.SysProcAttr {
+	return &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+}
