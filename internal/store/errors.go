@@ -72,3 +72,8 @@ func (e *Error) Is(target error) bool {
 	}
 	return target != fs.ErrNotExist && target != fs.ErrExist && errors.Is(e.Cause, target)
 }
+
+// Misconfigured returns an [ErrMisconfigured] with a cause and remedy.
+func Misconfigured(format string, args ...any) error {
+	return fmt.Errorf("%w: %s", ErrMisconfigured, fmt.Sprintf(format, args...))
+}

@@ -1,0 +1,93 @@
+// Package connect opens the store that the settings describe.
+package connect
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"log/slog"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/offloader/offloader/internal/store"
+	"github.com/offloader/offloader/internal/store/hadoop"
+	"github.com/offloader/offloader/internal/store/local"
+	"github.com/offloader/offloader/internal/store/metered"
+)
+
+// Options are the storage keys of offload.conf.
+type Options struct {
+	Path               string            // storagePath
+	HadoopFile         string            // hdfsResourceFile
+	HadoopFileRequired bool              // false lets HadoopFile be absent
+	Hadoop             map[string]string // the hadoop.* keys, without that prefix
+	GoogleProject      string            // googleCloudProjectID
+	GoogleKeyFile      string            // googleCloudServiceAccountFile
+
+	Logger     *slog.Logger          // may be nil
+	Registerer prometheus.Registerer // may be nil
+}
+
+// Connection is an open store.
+type Connection struct {
+	Store store.Store
+	// Local reports whether the store is this machine's own disk.
+	Local bool
+
+	release []func()
+}
+
+// Open checks the settings and prepares a store. It contacts no server, so an
+// outage cannot fail it; [store.Probe] does that. A mistake in the settings is
+// [store.ErrMisconfigured].
+func Open(ctx context.Context, options Options) (*Connection, error) {
+	settings, err := hadoop.Load(options.HadoopFile, options.HadoopFileRequired, options.Hadoop)
+	if err != nil {
+		return nil, err
+	}
+	where, err := locate(options.Path, settings)
+	if err != nil {
+		return nil, err
+	}
+	kind, known := kinds[where.scheme]
+	if !known {
+		return nil, store.Misconfigured("storagePath cannot be on %s://; use a folder or a file:// URL", where.scheme)
+	}
+	c, meter := &Connection{Local: kind == "local"}, metered.New(kind)
+	inner, err := c.open(ctx, kind, where, settings, options, meter)
+	if err != nil {
+		return nil, err
+	}
+	c.Store = meter.Store(inner)
+
+	if options.Registerer != nil {
+		if err := options.Registerer.Register(meter); err != nil {
+			_ = c.Close()
+			return nil, fmt.Errorf("register the store's metrics: %w", err)
+		}
+		c.release = append(c.release, func() { options.Registerer.Unregister(meter) })
+	}
+	if unused := settings.Unused(); len(unused) > 0 {
+		cmp.Or(options.Logger, slog.Default()).Info("these Hadoop settings have no effect on this store", "store", kind, "keys", unused)
+	}
+	return c, nil
+}
+
+// kinds names the store behind each scheme.
+var kinds = map[string]string{"file": "local"}
+
+func (c *Connection) open(ctx context.Context, kind string, where location, settings *hadoop.Settings, options Options, meter *metered.Meter) (store.Store, error) {
+	if where.authority != "" && where.authority != "localhost" {
+		return nil, store.Misconfigured("storagePath names the host %q; a local folder takes three slashes, as in file:///var/lib/offloader", where.authority)
+	}
+	return local.New(where.path), nil
+}
+
+// Close releases the connections and metrics of the store.
+func (c *Connection) Close() error {
+	for _, release := range c.release {
+		release()
+	}
+	c.release = nil
+	return nil
+}

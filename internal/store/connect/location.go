@@ -1,0 +1,56 @@
+package connect
+
+import (
+	"cmp"
+	"path"
+	"regexp"
+	"strings"
+
+	"github.com/offloader/offloader/internal/store"
+	"github.com/offloader/offloader/internal/store/hadoop"
+)
+
+// location is a parsed storagePath. As in Hadoop, the path is taken literally:
+// it is not percent-decoded, and ? and # mean nothing.
+type location struct {
+	scheme, authority, path string
+}
+
+var urlPattern = regexp.MustCompile(`(?s)^([A-Za-z][A-Za-z0-9+.-]+):(?://([^/]*)(.*)|(/.*))$`)
+
+func parseLocation(key, text string) (location, error) {
+	match := urlPattern.FindStringSubmatch(text)
+	if match == nil {
+		return location{path: text}, nil
+	}
+	l := location{strings.ToLower(match[1]), match[2], path.Clean("/" + match[3] + match[4])}
+	// A secret key may hold a slash, which puts its @ in the path.
+	if strings.Contains(l.authority, "@") || (strings.Contains(l.authority, ":") && strings.Contains(l.path, "@") && l.scheme != "hdfs") {
+		return location{}, store.Misconfigured("%s holds a user or password, which would be written into tables; give credentials in the environment or in hadoop.* keys", key)
+	}
+	return l, nil
+}
+
+// locate resolves storagePath against fs.defaultFS.
+func locate(storagePath string, settings *hadoop.Settings) (location, error) {
+	if storagePath == "" {
+		return location{}, store.Misconfigured("storagePath is empty; give a folder or a URL")
+	}
+	l, err := parseLocation("storagePath", storagePath)
+	if err != nil || (l.scheme != "" && (l.scheme != "hdfs" || l.authority != "")) {
+		return l, err
+	}
+	defaultFS := cmp.Or(settings.String("fs.defaultFS", "fs.default.name"), "file:///")
+	base, err := parseLocation("fs.defaultFS", defaultFS)
+	switch {
+	case err != nil || settings.Err() != nil:
+		return l, cmp.Or(err, settings.Err())
+	case base.scheme == "":
+		return l, store.Misconfigured("fs.defaultFS must be a URL, such as hdfs://namenode:8020")
+	case l.scheme != "" && l.scheme != base.scheme:
+		return l, store.Misconfigured("storagePath names no namenode; write hdfs://namenode:8020/path, or set fs.defaultFS")
+	case !path.IsAbs(l.path) && base.path != "/":
+		l.path = path.Join(base.path, l.path)
+	}
+	return location{base.scheme, base.authority, path.Clean(l.path)}, nil
+}

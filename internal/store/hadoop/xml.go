@@ -1,0 +1,123 @@
+package hadoop
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/xml"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"golang.org/x/net/html/charset"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+// element is a <configuration> or anything inside one.
+type element struct {
+	XMLName   xml.Name
+	Name      string    `xml:"name"`
+	Value     string    `xml:"value"`
+	Final     string    `xml:"final"`
+	NameAttr  string    `xml:"name,attr"`
+	ValueAttr string    `xml:"value,attr"`
+	FinalAttr string    `xml:"final,attr"`
+	Href      string    `xml:"href,attr"`
+	Children  []element `xml:",any"`
+}
+
+// fileReader gathers the properties of a file and of those that it includes.
+type fileReader struct {
+	values map[string]string
+	final  map[string]bool
+}
+
+// read takes the chain of files that led here, which ends with the one to read.
+func (r fileReader) read(chain ...string) error {
+	file := chain[len(chain)-1]
+	data, err := os.ReadFile(file)
+	if err != nil {
+		return err
+	}
+	root, err := parse(data)
+	if err == nil {
+		err = r.gather(root.Children, chain)
+	}
+	if err != nil {
+		// Not wrapped: a missing include must not pass for a missing file.
+		return fmt.Errorf("%s: %v", file, err)
+	}
+	return nil
+}
+
+func parse(data []byte) (element, error) {
+	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	if err != nil {
+		return element{}, err
+	}
+	decoder := xml.NewDecoder(bytes.NewReader(text))
+	decoder.CharsetReader = func(label string, r io.Reader) (io.Reader, error) {
+		if !bytes.Equal(text, data) || strings.HasPrefix(strings.ToLower(label), "utf-16") {
+			return r, nil // decoded already, by its byte order mark
+		}
+		return charset.NewReaderLabel(label, r)
+	}
+	var root element
+	err = decoder.Decode(&root)
+	var syntax *xml.SyntaxError
+	switch {
+	case errors.As(err, &syntax) && strings.Contains(syntax.Msg, "entity"):
+		// The parser would quote the text, which may be part of a password.
+		return root, fmt.Errorf("line %d: write & as &amp;", syntax.Line)
+	case err == io.EOF || (err == nil && root.XMLName.Local != "configuration"):
+		return root, errors.New("it has no <configuration> element; hdfsResourceFile must be Hadoop XML, like core-site.xml")
+	}
+	return root, err
+}
+
+func (r fileReader) gather(elements []element, chain []string) error {
+	for _, e := range elements {
+		var err error
+		switch e.XMLName.Local {
+		case "property":
+			name := strings.TrimSpace(cmp.Or(e.Name, e.NameAttr))
+			if name == "" {
+				return errors.New("a <property> has no <name>")
+			}
+			if !r.final[name] {
+				r.values[name] = cmp.Or(e.Value, e.ValueAttr)
+				r.final[name] = strings.TrimSpace(cmp.Or(e.Final, e.FinalAttr)) == "true"
+			}
+		case "configuration":
+			err = r.gather(e.Children, chain)
+		case "include":
+			err = r.include(e, chain)
+		default:
+			err = fmt.Errorf("<%s> is not a <property>", e.XMLName.Local)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r fileReader) include(e element, chain []string) error {
+	file := strings.TrimPrefix(e.Href, "file://")
+	if !filepath.IsAbs(file) {
+		file = filepath.Join(filepath.Dir(chain[len(chain)-1]), file)
+	}
+	if slices.Contains(chain, file) {
+		return fmt.Errorf("%s includes itself", file)
+	}
+	err := r.read(append(chain, file)...)
+	if errors.Is(err, fs.ErrNotExist) && len(e.Children) > 0 {
+		return r.gather(e.Children[0].Children, chain) // <xi:fallback>
+	}
+	return err
+}

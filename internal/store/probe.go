@@ -1,0 +1,58 @@
+package store
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"io/fs"
+	"path"
+	"slices"
+	"time"
+)
+
+// Probe proves, on a short-lived object in dir, that the store can be written,
+// read, listed and deleted from, and that it honours create-if-absent. Some
+// imitations of S3 ignore the condition, and would let one commit replace
+// another: they get [ErrUnsafe].
+func Probe(ctx context.Context, s Store, dir string) (err error) {
+	const first, second, cleanUpTime = "first", "second", 5 * time.Second
+	base := ".offloader-probe-" + rand.Text()
+	name := path.Join(dir, base)
+	unsafe := func(why string) error {
+		return &Error{Op: OpCreate, URL: s.URL(name), Kind: ErrUnsafe, Cause: errors.New(why + ", so commits could be lost; upgrade the store or use another")}
+	}
+	defer func() {
+		if err == nil {
+			err = s.Delete(ctx, name)
+		}
+		if err != nil {
+			ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cleanUpTime)
+			defer cancel()
+			_ = s.Delete(ctx, name)
+		}
+	}()
+
+	if err := CreateSettled(ctx, s, name, []byte(first)); err != nil {
+		return err
+	}
+	if err := s.Create(ctx, name, []byte(second)); err == nil {
+		return unsafe("it created one object twice")
+	} else if !errors.Is(err, fs.ErrExist) {
+		return err
+	}
+	held, err := ReadAll(ctx, s, name)
+	if err != nil {
+		return err
+	}
+	if string(held) != first {
+		return unsafe("a refused write changed the object")
+	}
+	entries, err := s.List(ctx, path.Dir(name), base[:len(base)-1])
+	if err != nil {
+		return err
+	}
+	if !slices.ContainsFunc(entries, func(e Entry) bool { return e.Name == base }) {
+		return unsafe("a new object is missing from its listing")
+	}
+	return nil
+}
