@@ -1,0 +1,147 @@
+package entry
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"sync"
+
+	"github.com/klauspost/compress/s2"
+	"github.com/klauspost/compress/zlib"
+	"github.com/klauspost/compress/zstd"
+	"github.com/pierrec/lz4/v4"
+)
+
+// MaxPlainSize bounds a payload once decompressed, or joined from chunks.
+const MaxPlainSize = 256 << 20
+
+// Compression is a producer's codec, by its number in the protocol.
+type Compression int32
+
+// Pulsar's codecs.
+const (
+	Uncompressed Compression = iota
+	LZ4                      // a raw block
+	Zlib                     // ends in a sync flush, with no final block or Adler sum
+	Zstd                     // a frame
+	Snappy                   // a raw block
+)
+
+var (
+	zstdDecoder = sync.OnceValues(func() (*zstd.Decoder, error) {
+		return zstd.NewReader(nil, zstd.WithDecodeAllCapLimit(true), zstd.WithDecoderMaxMemory(MaxPlainSize))
+	})
+	zstdEncoder = sync.OnceValues(func() (*zstd.Encoder, error) {
+		return zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithZeroFrames(true),
+			zstd.WithEncoderCRC(false), zstd.WithLowerEncoderMem(true))
+	})
+	errWrongSize = errors.New("it has another size")
+)
+
+// codecs keeps the state that is worth reusing between payloads.
+type codecs struct {
+	source   bytes.Reader
+	inflater io.ReadCloser
+	deflater *zlib.Writer
+	lz4      *lz4.Compressor
+}
+
+// decompress returns exactly size bytes, in the memory of buffer if it fits.
+func (c *codecs) decompress(buffer []byte, codec Compression, payload []byte, size int) ([]byte, error) {
+	if size > MaxPlainSize {
+		return buffer, fmt.Errorf("%w: it claims %d bytes once decompressed, and the limit is %d", ErrCorrupt, size, MaxPlainSize)
+	}
+	plain := slices.Grow(buffer[:0], size)[:size]
+	if size == 0 && len(payload) == 0 {
+		return plain, nil
+	}
+	n, err := c.decompressInto(plain, codec, payload)
+	if err == nil && n != size {
+		err = errWrongSize
+	}
+	if err != nil {
+		return plain, fmt.Errorf("%w: its payload does not decompress to the %d bytes that it claims: %w", ErrCorrupt, size, err)
+	}
+	return plain, nil
+}
+
+func (c *codecs) decompressInto(plain []byte, codec Compression, payload []byte) (n int, err error) {
+	switch codec {
+	case LZ4:
+		if len(plain) == 0 && bytes.Equal(payload, []byte{0}) {
+			return 0, nil
+		}
+		return lz4.UncompressBlock(payload, plain)
+	case Zlib:
+		c.source.Reset(payload)
+		if c.inflater == nil {
+			c.inflater, err = zlib.NewReader(&c.source)
+		} else {
+			err = c.inflater.(zlib.Resetter).Reset(&c.source, nil)
+		}
+		if err != nil {
+			c.inflater = nil
+			return 0, err
+		}
+		return io.ReadFull(c.inflater, plain)
+	case Zstd:
+		decoder, err := zstdDecoder()
+		if err != nil {
+			return 0, err
+		}
+		out, err := decoder.DecodeAll(payload, plain[:0:len(plain)])
+		return copy(plain, out), err
+	case Snappy:
+		if n, err = s2.DecodedLen(payload); err != nil || n != len(plain) {
+			return n, err
+		}
+		_, err = s2.Decode(plain, payload)
+		return n, err
+	default:
+		return 0, fmt.Errorf("codec %d is unknown", codec)
+	}
+}
+
+func (c *codecs) appendCompressed(dst []byte, codec Compression, plain []byte) ([]byte, error) {
+	switch codec {
+	case LZ4:
+		if len(plain) == 0 {
+			return append(dst, 0), nil
+		}
+		if c.lz4 == nil {
+			c.lz4 = new(lz4.Compressor)
+		}
+		dst = slices.Grow(dst, lz4.CompressBlockBound(len(plain)))
+		n, err := c.lz4.CompressBlock(plain, dst[len(dst):cap(dst)])
+		return dst[:len(dst)+n], err
+	case Zlib:
+		return c.appendDeflated(dst, plain)
+	case Zstd:
+		encoder, err := zstdEncoder()
+		if err != nil {
+			return dst, err
+		}
+		return encoder.EncodeAll(plain, dst), nil
+	case Snappy:
+		dst = slices.Grow(dst, s2.MaxEncodedLen(len(plain)))
+		return dst[:len(dst)+len(s2.EncodeSnappy(dst[len(dst):cap(dst)], plain))], nil
+	default:
+		return dst, fmt.Errorf("%w: codec %d is unknown", ErrCorrupt, codec)
+	}
+}
+
+func (c *codecs) appendDeflated(dst, plain []byte) (_ []byte, err error) {
+	out := bytes.NewBuffer(dst)
+	if c.deflater == nil {
+		if c.deflater, err = zlib.NewWriterLevel(out, zlib.BestSpeed); err != nil {
+			return dst, err
+		}
+	}
+	c.deflater.Reset(out)
+	if _, err = c.deflater.Write(plain); err == nil {
+		err = c.deflater.Flush()
+	}
+	return out.Bytes(), err
+}

@@ -1,0 +1,154 @@
+package entry
+
+import (
+	"fmt"
+	"hash/crc32"
+
+	"google.golang.org/protobuf/encoding/protowire"
+)
+
+// maxHiddenMessages bounds the rows that an encrypted batch may claim, since
+// nothing else can check its count.
+const maxHiddenMessages = 1 << 20
+
+// Unpacker cuts entries into messages without allocating. The zero value is
+// ready, for one goroutine at a time.
+type Unpacker struct {
+	codecs   codecs
+	plain    []byte
+	message  Message
+	fields   []field
+	template []byte
+	leftover []byte
+}
+
+// Unpacked sums up the messages of an entry.
+type Unpacked struct {
+	Messages int
+	// Checksum covers what AppendMessage makes of them.
+	Checksum uint32
+	// Whole says that this is the entry's plain body. It is not if the entry holds
+	// anything that consumers skip.
+	Whole bool
+}
+
+// Unpack calls visit for each message that a consumer would get from e. A
+// message is valid only during its call. An encrypted payload stays as it is, in
+// the first message.
+//
+// The error is visit's or an ErrCorrupt, and may follow some visits.
+func (u *Unpacker) Unpack(e *Entry, visit func(*Message) error) (Unpacked, error) {
+	plain := e.Payload
+	if !e.Encrypted && e.Compression != Uncompressed {
+		var err error
+		if u.plain, err = u.codecs.decompress(u.plain, e.Compression, e.Payload, e.PlainSize); err != nil {
+			return Unpacked{}, err
+		}
+		plain = u.plain
+	}
+	head := Checksum(e.Body[:4+len(e.Metadata)])
+	m := &u.message
+	*m = Message{BatchIndex: -1, SchemaVersion: e.SchemaVersion, Properties: m.Properties[:0]}
+	m.read(&outerRoles, e.Metadata, e.fields)
+	if e.Batched && !e.Encrypted {
+		return u.unpackBatch(e, plain, head, visit)
+	}
+
+	count := 1
+	if e.Batched {
+		if count, m.BatchIndex = e.Count, 0; count < 1 || count > maxHiddenMessages {
+			return Unpacked{}, fmt.Errorf("%w: it claims to hold %d encrypted messages", ErrCorrupt, count)
+		}
+	}
+	m.Payload = plain
+	m.Leftover = u.startLeftover(e, hasOuter)
+	for range count {
+		if err := visit(m); err != nil {
+			return Unpacked{}, err
+		}
+		// The outer metadata copies some values from the first message alone.
+		m.BatchIndex++
+		m.Key, m.Payload, m.Leftover = nil, nil, append(m.Leftover[:0], 0)
+	}
+	return Unpacked{Messages: count, Checksum: crc32.Update(head, castagnoli, plain), Whole: true}, nil
+}
+
+func (u *Unpacker) unpackBatch(e *Entry, plain []byte, head uint32, visit func(*Message) error) (Unpacked, error) {
+	m := &u.message
+	sequenceID, eventTime := m.SequenceID, m.EventTime
+	result := Unpacked{Checksum: head, Whole: true}
+	rest, unsummed := plain, plain
+	for index := range e.Count {
+		before := rest
+		metadata, after, ok := cutSized(rest)
+		if ok {
+			u.fields, ok = scanFields(u.fields[:0], metadata)
+		}
+		m.BatchIndex, m.SequenceID, m.EventTime = int64(index), sequenceID, eventTime
+		m.Key, m.OrderingKey, m.Properties, m.KeyIsBase64, m.Null = nil, nil, m.Properties[:0], false, false
+		var frame framing
+		if ok {
+			frame = m.read(&singleRoles, metadata, u.fields)
+		}
+		if !ok || frame.payloadSize < 0 || frame.payloadSize > int64(len(after)) {
+			return result, fmt.Errorf("%w: message %d of its batch of %d is malformed", ErrCorrupt, index, e.Count)
+		}
+		m.Payload, rest = after[:frame.payloadSize], after[frame.payloadSize:]
+		if frame.compactedOut {
+			result.Checksum = crc32.Update(result.Checksum, castagnoli, unsummed[:len(unsummed)-len(before)])
+			result.Whole, unsummed = false, rest
+			continue
+		}
+
+		flags := byte(hasSingle)
+		if result.Messages == 0 {
+			flags |= hasOuter
+		}
+		u.leftover = appendTemplate(u.startLeftover(e, flags), m, &singleRoles, metadata, u.fields)
+		m.Leftover = u.leftover
+		if err := visit(m); err != nil {
+			return result, err
+		}
+		result.Messages++
+	}
+	result.Checksum = crc32.Update(result.Checksum, castagnoli, unsummed[:len(unsummed)-len(rest)])
+	result.Whole = result.Whole && len(rest) == 0 && result.Messages > 0
+	return result, nil
+}
+
+// startLeftover begins the current message's leftover, up to its own template.
+func (u *Unpacker) startLeftover(e *Entry, flags byte) []byte {
+	u.leftover = append(u.leftover[:0], flags)
+	if flags&hasOuter != 0 {
+		u.template = appendTemplate(u.template[:0], &u.message, &outerRoles, e.Metadata, e.fields)
+		u.leftover = protowire.AppendBytes(u.leftover, u.template)
+	}
+	return u.leftover
+}
+
+// Unreadable returns a message that stands for a corrupt entry: it has no
+// metadata, and the stored bytes as its payload.
+func Unreadable(stored []byte) (*Message, Unpacked) {
+	m := &Message{BatchIndex: -1, SchemaVersion: NoSchemaVersion, Payload: stored, Leftover: []byte{hasOuter, 0}}
+	return m, Unpacked{Messages: 1, Checksum: crc32.Update(Checksum(make([]byte, 4)), castagnoli, stored)}
+}
+
+// Describe fills in the fields of m that follow from its leftover.
+func (m *Message) Describe() error {
+	share, err := AppendMessage(nil, m)
+	if err != nil {
+		return err
+	}
+	roles, flags := &outerRoles, m.Leftover[0]
+	if flags&hasSingle != 0 {
+		if roles = &singleRoles; flags&hasOuter != 0 {
+			_, share, _ = cutSized(share)
+		}
+	}
+	metadata, _, _ := cutSized(share)
+	fields, _ := scanFields(nil, metadata)
+	var full Message
+	full.read(roles, metadata, fields)
+	m.Null, m.KeyIsBase64, m.OrderingKey = full.Null, full.KeyIsBase64, full.OrderingKey
+	return nil
+}
