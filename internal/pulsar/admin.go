@@ -18,14 +18,15 @@ type Admin interface {
 	TenantNamespaces(ctx context.Context, tenant string) ([]string, error)
 
 	// Partitions lists every persistent partition that exists in "tenant/namespace",
-	// loaded or not, system topics included. A missing namespace has none.
+	// loaded or not; see Topic.IsSystem. A missing namespace has none.
 	Partitions(ctx context.Context, namespace string) ([]Partition, error)
 
 	// History returns what the partition retains.
 	History(ctx context.Context, p Partition) (History, error)
 
-	// Expired reports whether message expiry has moved the subscription since the
-	// broker loaded it. A non-durable subscription must still have its consumer.
+	// Expired reports whether message expiry has run on the subscription, and so may
+	// have moved it, since the broker loaded it. A missing subscription is an error,
+	// so a non-durable one must still have its consumer.
 	Expired(ctx context.Context, p Partition, subscription string) (bool, error)
 
 	// Policies returns the policies in force: the topic's own, else the
@@ -37,7 +38,8 @@ type Admin interface {
 	Aborted(ctx context.Context, p Partition, at Position) (bool, error)
 
 	// Offload asks the broker to start offloading the closed ledgers that lie wholly
-	// before a position. It is no error if an earlier request is still running.
+	// before a position, which must be a retained entry or entry 0 of the open ledger.
+	// It does nothing if an earlier request is still running.
 	Offload(ctx context.Context, p Partition, before Position) error
 
 	// OffloadStatus tells how the last Offload since the partition was loaded went.

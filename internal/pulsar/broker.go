@@ -38,8 +38,10 @@ type Subscription struct {
 	// Durable subscriptions resume after their last acknowledgement, or begin at
 	// the earliest retained entry. The others hold nothing back, and end with their consumer.
 	Durable bool
-	// Start is where a non-durable subscription begins, inclusive. If no such
-	// entry is retained, it begins at the next one that is.
+	// Start is where a non-durable subscription begins, inclusive. If no such entry
+	// is retained, it begins at the next one that is, or else the next one written.
+	// The broker is slow to forget a non-durable subscription and ignores Start for
+	// one that it knows, so give each a new Name.
 	Start Position
 }
 
@@ -58,10 +60,11 @@ type Consumer interface {
 	Flow(permits int)
 
 	// Ack acknowledges every entry up to and including at, stores the properties on
-	// the cursor, and waits for the receipt. After an error it may or may not have landed.
+	// the cursor, and waits for the receipt. After an error it may or may not have
+	// landed. The broker stores it lazily, so its crash may still undo it.
 	Ack(ctx context.Context, at Position, properties map[string]int64) error
 
-	// Seek moves the cursor so that the entry at to comes next, and clears its
+	// Seek moves a durable cursor so that the entry at to comes next, and clears its
 	// properties. Whatever the outcome, the consumer is closed afterwards.
 	Seek(ctx context.Context, to Position) error
 
@@ -76,14 +79,15 @@ type Consumer interface {
 	Err() error
 
 	// Close ends the consumer and briefly waits for the broker to let go of it, so
-	// that the subscription is free at once. It may be called more than once.
+	// that the subscription is free at once. It may be called more than once. It waits
+	// for a running sink, so do not hold a lock that the sink takes.
 	Close()
 }
 
 // Ends is what a consumer can learn of its partition without reading it.
 type Ends struct {
 	// Last is the last entry that may be read: it stops short of an open transaction,
-	// and may name an entry that is never delivered. Its Entry is -1 if there is none.
+	// and may name an entry that is never delivered. It is -1:-1 if there is none.
 	Last Position
 	// MarkDelete is the position up to which everything is acknowledged.
 	MarkDelete Position

@@ -1,0 +1,62 @@
+package admin
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/offloader/offloader/internal/pulsar"
+)
+
+// Namespaces implements pulsar.Admin.
+func (c *Client) Namespaces(ctx context.Context) ([]string, error) {
+	var tenants, all []string
+	if err := c.get(ctx, "tenants", &tenants); err != nil {
+		return nil, err
+	}
+	for _, tenant := range tenants {
+		namespaces, err := c.TenantNamespaces(ctx, tenant)
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, namespaces...)
+	}
+	return all, nil
+}
+
+// TenantNamespaces implements pulsar.Admin.
+func (c *Client) TenantNamespaces(ctx context.Context, tenant string) ([]string, error) {
+	namespaces, err := c.list(ctx, "namespaces/"+url.PathEscape(tenant))
+	// Older brokers also list the obsolete tenant/cluster/namespace, which has other routes.
+	return slices.DeleteFunc(namespaces, func(name string) bool { return strings.Count(name, "/") != 1 }), err
+}
+
+// Partitions implements pulsar.Admin.
+func (c *Client) Partitions(ctx context.Context, namespace string) ([]pulsar.Partition, error) {
+	tenant, local, ok := strings.Cut(namespace, "/")
+	if !ok || tenant == "" || local == "" || strings.Contains(local, "/") {
+		return nil, fmt.Errorf("%q is not a namespace: write tenant/namespace", namespace)
+	}
+	names, err := c.list(ctx, "persistent/"+namespacePath(tenant, local))
+	var partitions []pulsar.Partition
+	for _, name := range names {
+		// No client can address a name that does not parse, so it must not hide the others.
+		if p, err := pulsar.ParsePartition(name); err == nil {
+			partitions = append(partitions, p)
+		}
+	}
+	return partitions, err
+}
+
+// list returns the sorted names at a route, and none if their parent is missing.
+func (c *Client) list(ctx context.Context, path string) ([]string, error) {
+	var names []string
+	if err := c.get(ctx, path, &names); err != nil && !errors.Is(err, pulsar.ErrNoTopic) {
+		return nil, err
+	}
+	slices.Sort(names)
+	return names, nil
+}

@@ -1,0 +1,115 @@
+package admin
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net/http"
+	"net/url"
+
+	"github.com/offloader/offloader/internal/pulsar"
+)
+
+// position is a pulsar.Position that reads itself from "ledger:entry".
+type position pulsar.Position
+
+func (p *position) UnmarshalText(text []byte) error {
+	if _, err := fmt.Sscanf(string(text), "%d:%d", &p.Ledger, &p.Entry); err != nil {
+		return fmt.Errorf("%q is not a position", text)
+	}
+	return nil
+}
+
+// History implements pulsar.Admin.
+func (c *Client) History(ctx context.Context, p pulsar.Partition) (pulsar.History, error) {
+	var stats struct {
+		LastConfirmedEntry *position
+		CurrentLedgerSize  int64
+		Ledgers            []struct {
+			LedgerID, Entries, Size int64
+			Offloaded               bool
+		}
+		Cursors map[string]struct {
+			MarkDeletePosition position
+			Properties         map[string]int64
+		}
+	}
+	if err := c.get(ctx, partitionPath(p)+"/internalStats", &stats); err != nil {
+		return pulsar.History{}, err
+	}
+	// Passing this on would say that the broker has dropped everything.
+	if stats.LastConfirmedEntry == nil || len(stats.Ledgers) == 0 {
+		return pulsar.History{}, fmt.Errorf("the internal stats of %s list no ledgers: %s", p, checkURL)
+	}
+
+	history := pulsar.History{Last: pulsar.Position(*stats.LastConfirmedEntry), Cursors: map[string]pulsar.Cursor{}}
+	for _, l := range stats.Ledgers {
+		ledger := pulsar.Ledger{ID: l.LedgerID, Entries: l.Entries, Size: l.Size, Offloaded: l.Offloaded}
+		if ledger.ID == history.Last.Ledger && ledger.Entries == 0 { // it is counted only once closed
+			ledger.Entries, ledger.Size = history.Last.Entry+1, stats.CurrentLedgerSize
+		}
+		// The broker notes its last entry before its ledgers, and one may close in between.
+		if end := (pulsar.Position{Ledger: ledger.ID, Entry: ledger.Entries - 1}); ledger.Entries > 0 && end.After(history.Last) {
+			history.Last = end
+		}
+		history.Ledgers = append(history.Ledgers, ledger)
+	}
+	for name, cursor := range stats.Cursors {
+		if decoded, err := url.QueryUnescape(name); err == nil { // durable cursors' names are form-encoded
+			name = decoded
+		}
+		history.Cursors[name] = pulsar.Cursor{MarkDelete: pulsar.Position(cursor.MarkDeletePosition), Properties: cursor.Properties}
+	}
+	return history, nil
+}
+
+// Expired implements pulsar.Admin.
+func (c *Client) Expired(ctx context.Context, p pulsar.Partition, subscription string) (bool, error) {
+	var stats struct {
+		Subscriptions map[string]struct{ LastExpireTimestamp, TotalMsgExpired int64 }
+	}
+	const brief = "/stats?subscriptionBacklogSize=false&excludePublishers=true&excludeConsumers=true"
+	if err := c.get(ctx, partitionPath(p)+brief, &stats); err != nil {
+		return false, err
+	}
+	s, ok := stats.Subscriptions[subscription]
+	if !ok {
+		return false, fmt.Errorf("%s has no subscription %q: it was removed, or the topic was unloaded", p, subscription)
+	}
+	// The time is noted before the cursor moves, and the count only after.
+	return s.LastExpireTimestamp != 0 || s.TotalMsgExpired != 0, nil
+}
+
+// Aborted implements pulsar.Admin.
+func (c *Client) Aborted(ctx context.Context, p pulsar.Partition, at pulsar.Position) (bool, error) {
+	r, err := c.do(ctx, http.MethodGet, fmt.Sprintf("%s/ledger/%d/entry/%d", partitionPath(p), at.Ledger, at.Entry), nil)
+	if err != nil {
+		return false, err
+	}
+	if r.header.Get("X-Pulsar-Message-ID") != at.String() {
+		return false, fmt.Errorf("GET %s: the answer is not entry %s: %s", r.url, at, checkURL)
+	}
+	return r.header.Get("X-Pulsar-txn-aborted") == "true", nil
+}
+
+// Offload implements pulsar.Admin.
+func (c *Client) Offload(ctx context.Context, p pulsar.Partition, before pulsar.Position) error {
+	messageID := fmt.Appendf(nil, `{"ledgerId":%d,"entryId":%d,"partitionIndex":%d}`, before.Ledger, before.Entry, p.Index)
+	_, err := c.do(ctx, http.MethodPut, partitionPath(p)+"/offload", messageID)
+	if hasStatus(err, http.StatusConflict) {
+		return nil
+	}
+	return err
+}
+
+// OffloadStatus implements pulsar.Admin.
+func (c *Client) OffloadStatus(ctx context.Context, p pulsar.Partition) (pulsar.OffloadStatus, error) {
+	var answer struct{ Status, LastError string }
+	if err := c.get(ctx, partitionPath(p)+"/offload", &answer); err != nil {
+		return pulsar.OffloadStatus{}, err
+	}
+	if answer.Status == "ERROR" {
+		return pulsar.OffloadStatus{Failure: cmp.Or(answer.LastError, "the broker gave no reason")}, nil
+	}
+	return pulsar.OffloadStatus{Running: answer.Status == "RUNNING"}, nil
+}

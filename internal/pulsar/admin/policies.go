@@ -1,0 +1,126 @@
+package admin
+
+import (
+	"cmp"
+	"context"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/offloader/offloader/internal/pulsar"
+)
+
+// level is the policies that a topic, a namespace or the broker sets; nil is unset.
+// The tags are those of a namespace.
+type level struct {
+	TTL       *int64     `json:"message_ttl_in_seconds"`
+	Retention *retention `json:"retention_policies"`
+	Quotas    quotas     `json:"backlog_quota_map"`
+	Offload   thresholds `json:"offload_policies"`
+}
+
+type retention struct {
+	Minutes int64 `json:"retentionTimeInMinutes"`
+	MB      int64 `json:"retentionSizeInMB"`
+}
+
+type quotas struct {
+	Size *quota `json:"destination_storage"`
+	Age  *quota `json:"message_age"`
+}
+
+type quota struct {
+	LimitSize, LimitTime int64
+	Policy               string
+}
+
+type thresholds struct {
+	Bytes   *int64 `json:"managedLedgerOffloadThresholdInBytes"`
+	Seconds *int64 `json:"managedLedgerOffloadThresholdInSeconds"`
+}
+
+// over fills what l leaves unset from the level below.
+func (l level) over(below level) level {
+	return level{
+		TTL:       cmp.Or(l.TTL, below.TTL),
+		Retention: cmp.Or(l.Retention, below.Retention),
+		Quotas:    quotas{cmp.Or(l.Quotas.Size, below.Quotas.Size), cmp.Or(l.Quotas.Age, below.Quotas.Age)},
+		Offload:   thresholds{cmp.Or(l.Offload.Bytes, below.Offload.Bytes), cmp.Or(l.Offload.Seconds, below.Offload.Seconds)},
+	}
+}
+
+// Policies implements pulsar.Admin. It merges the levels itself, because the broker's
+// "applied" view overlooks a topic's global policies and needs topic policies enabled.
+// The namespace's and the broker's may be a few seconds old.
+func (c *Client) Policies(ctx context.Context, t pulsar.Topic) (pulsar.Policies, error) {
+	broker, err := c.brokerSettings(ctx)
+	if err != nil {
+		return pulsar.Policies{}, err
+	}
+	namespace, err := c.namespaceLevel(ctx, t)
+	if err != nil {
+		return pulsar.Policies{}, err
+	}
+	applied := namespace.over(broker.defaults)
+	if broker.topicPolicies {
+		for _, query := range []string{"?isGlobal=true", ""} {
+			topic, err := c.topicLevel(ctx, t, query)
+			if err != nil {
+				return pulsar.Policies{}, err
+			}
+			applied = topic.over(applied)
+		}
+	}
+
+	const evict = "consumer_backlog_eviction"
+	size, age := applied.Quotas.Size, applied.Quotas.Age
+	return pulsar.Policies{
+		TTL:            max(0, limit(applied.TTL, time.Second)),
+		TTLExempt:      slices.Clone(broker.ttlExempt),
+		RetentionTime:  limit(&applied.Retention.Minutes, time.Minute),
+		RetentionBytes: limit(&applied.Retention.MB, int64(1<<20)),
+		BacklogEvicts:  size.Policy == evict && size.LimitSize >= 0 || age.Policy == evict && age.LimitTime > 0,
+		OffloadBytes:   limit(applied.Offload.Bytes, int64(1)),
+		OffloadAge:     limit(applied.Offload.Seconds, time.Second),
+	}, nil
+}
+
+// limit converts a count of units, stopping at the largest value rather than overflowing.
+func limit[T ~int64](count *int64, unit T) T {
+	if count == nil || *count < 0 {
+		return pulsar.Unlimited
+	}
+	return min(T(*count), math.MaxInt64/unit) * unit
+}
+
+func (c *Client) namespaceLevel(ctx context.Context, t pulsar.Topic) (level, error) {
+	path := "namespaces/" + namespacePath(t.Tenant, t.Namespace)
+	return c.namespaces.get(path, func() (level, error) {
+		// A namespace has a second, older place for its thresholds, where -1 is unset.
+		var policies struct {
+			level
+			Bytes   *int64 `json:"offload_threshold"`
+			Seconds *int64 `json:"offload_threshold_in_seconds"`
+		}
+		err := c.get(ctx, path, &policies)
+		ifSet := func(v *int64) *int64 {
+			if v != nil && *v == -1 {
+				return nil
+			}
+			return v
+		}
+		return policies.over(level{Offload: thresholds{ifSet(policies.Bytes), ifSet(policies.Seconds)}}), err
+	})
+}
+
+func (c *Client) topicLevel(ctx context.Context, t pulsar.Topic, query string) (level, error) {
+	var l level
+	for route, policy := range map[string]any{
+		"/messageTTL": &l.TTL, "/retention": &l.Retention, "/backlogQuotaMap": &l.Quotas, "/offloadPolicies": &l.Offload,
+	} {
+		if err := c.get(ctx, topicPath(t, t.Name)+route+query, policy); err != nil {
+			return level{}, err
+		}
+	}
+	return l, nil
+}
