@@ -1,0 +1,90 @@
+// Package delta reads and writes the log of Delta Lake tables. docs/delta.md
+// states what it writes and what it refuses.
+//
+// The rules do no I/O: replay.go folds actions into a state, plan.go decides
+// what to commit on top of one, and features.go what to refuse. log.go finds the
+// log's files, handle.go follows them and commit.go adds to them.
+package delta
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/offloader/offloader/internal/store"
+	"github.com/offloader/offloader/internal/table"
+)
+
+// Options configures a format. The zero value works.
+type Options struct {
+	Logger *slog.Logger
+	// Indexed names the top-level columns whose bounds fill [table.File.Ranges].
+	Indexed []string
+	// Engine names this program in each commit.
+	Engine string
+	// Now is the clock that dates commits and reveals pauses.
+	Now func() time.Time
+}
+
+type format struct {
+	Options
+	store store.Store
+}
+
+// New returns the Delta tables in a store.
+func New(s store.Store, options Options) table.Format {
+	if options.Logger == nil {
+		options.Logger = slog.New(slog.DiscardHandler)
+	}
+	if options.Now == nil {
+		options.Now = time.Now
+	}
+	return &format{Options: options, store: s}
+}
+
+func (f *format) Open(ctx context.Context, root string) (table.Table, error) {
+	log := f.logAt(root)
+	began := f.wallClock()
+	loaded, err := log.load(ctx)
+	if err == nil {
+		err = loaded.unreadable()
+	}
+	if err != nil {
+		return nil, log.describe(err)
+	}
+	return newHandle(log, loaded, began), nil
+}
+
+func (f *format) Create(ctx context.Context, root string, definition table.Definition) (table.Table, error) {
+	log := f.logAt(root)
+	began := f.wallClock()
+	first, err := planCreate(definition, uuid.NewString(), began)
+	if err != nil {
+		return nil, log.describe(err)
+	}
+	// A free version 0 proves nothing, since clean-up deletes it.
+	if existing, err := f.Open(ctx, root); !errors.Is(err, table.ErrNoTable) {
+		return existing, err
+	}
+	created := newState(log.paths, f.Indexed)
+	won, err := log.extend(ctx, created, first)
+	if err != nil {
+		return nil, log.describe(err)
+	}
+	if !won {
+		return f.Open(ctx, root)
+	}
+	return newHandle(log, created, began), nil
+}
+
+// wallClock drops the monotonic reading, which stands still while the machine
+// is suspended.
+func (f *format) wallClock() time.Time { return f.Now().Round(0) }
+
+func errUnsafe(format string, args ...any) error {
+	return fmt.Errorf("%w: %s", table.ErrUnsafe, fmt.Sprintf(format, args...))
+}

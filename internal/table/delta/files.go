@@ -1,0 +1,86 @@
+package delta
+
+import (
+	"hash/maphash"
+	"maps"
+	"slices"
+	"strconv"
+
+	"github.com/offloader/offloader/internal/table"
+)
+
+// liveFile is what stays in memory of an add. The rest of it is read from the
+// log again when a checkpoint needs it.
+type liveFile struct {
+	relative   string
+	partition  map[string]string // shared by the files of a partition
+	size, rows int64
+	ranges     []table.Range // by place among the indexed columns
+}
+
+// fileSet is the live files of a table. Adding a file takes constant time, and
+// any number of removals costs one pass when the list is next asked for.
+type fileSet struct {
+	// entries is shared with snapshots, so it is only appended to or replaced.
+	entries []liveFile
+	// named has a hash of the name of every entry.
+	named map[uint64]struct{}
+	// staleBefore voids the entries of a name that come before a place.
+	staleBefore map[string]int
+	partitions  map[string]map[string]string
+}
+
+func newFileSet() fileSet {
+	return fileSet{
+		named:       map[uint64]struct{}{},
+		staleBefore: map[string]int{},
+		partitions:  map[string]map[string]string{},
+	}
+}
+
+// add replaces any file of the same name.
+func (s *fileSet) add(file liveFile) {
+	s.remove(file.relative)
+	s.named[maphash.String(hashSeed, file.relative)] = struct{}{}
+	s.entries = append(s.entries, file)
+}
+
+func (s *fileSet) remove(relative string) {
+	if _, maybe := s.named[maphash.String(hashSeed, relative)]; maybe {
+		s.staleBefore[relative] = len(s.entries)
+	}
+}
+
+// list returns the live files. Later changes leave the slice as it is.
+func (s *fileSet) list() []liveFile {
+	if len(s.staleBefore) > 0 {
+		entries, staleBefore := s.entries, s.staleBefore
+		s.entries, s.named, s.staleBefore = nil, map[uint64]struct{}{}, map[string]int{}
+		for i, file := range entries {
+			if i >= staleBefore[file.relative] {
+				s.named[maphash.String(hashSeed, file.relative)] = struct{}{}
+				s.entries = append(s.entries, file)
+			}
+		}
+	}
+	return slices.Clip(s.entries)
+}
+
+// partition returns the one map for some partition values, without the nulls.
+func (s *fileSet) partition(values textMap) map[string]string {
+	var key []byte
+	for _, name := range slices.Sorted(maps.Keys(values)) {
+		key = strconv.AppendQuote(strconv.AppendQuote(key, name), values.get(name))
+	}
+	shared, known := s.partitions[string(key)]
+	if !known {
+		shared = make(map[string]string, len(values))
+		for name := range values {
+			if value := values.get(name); value != "" {
+				shared[name] = value
+			}
+		}
+		s.partitions[string(key)] = shared
+	}
+	return shared
+}

@@ -1,0 +1,151 @@
+package delta
+
+import (
+	"context"
+	"errors"
+	"sync/atomic"
+	"time"
+
+	"github.com/offloader/offloader/internal/table"
+)
+
+// Log clean-up frees the names of old commits, so a handle that has fallen behind
+// could miss them, or commit again under one that no reader looks at. Clean-up
+// takes the oldest first, so all is well while the handle's last commit is there.
+const (
+	// shortPause is how long that is taken for granted. It is far below any log
+	// retention, since another engine may lower that and clean up straight away.
+	shortPause = 5 * time.Second
+	// After longPause a writer also looks at what follows its last commit.
+	longPause = 10 * time.Minute
+)
+
+// handle is an open table.
+type handle struct {
+	log       *tableLog
+	published atomic.Pointer[snapshot]
+
+	// turn is a lock that a context can give up on. It guards what follows.
+	turn  chan struct{}
+	state *state
+	// confirmed is when the state's last commit was known to be in the log, and
+	// listed is when it was last compared with a listing.
+	confirmed, listed time.Time
+	pace              pace
+}
+
+func newHandle(log *tableLog, s *state, loaded time.Time) *handle {
+	h := &handle{log: log, state: s, turn: make(chan struct{}, 1), confirmed: loaded, listed: loaded}
+	h.publish()
+	return h
+}
+
+func (h *handle) Snapshot() table.Snapshot { return h.published.Load() }
+
+func (h *handle) publish() { h.published.Store(newSnapshot(h.log, h.state)) }
+
+// exclusively runs work while it alone has the state.
+func (h *handle) exclusively(ctx context.Context, work func() error) error {
+	select {
+	case h.turn <- struct{}{}:
+		defer func() { <-h.turn }()
+		return h.log.describe(work())
+	case <-ctx.Done():
+		return h.log.describe(ctx.Err())
+	}
+}
+
+func (h *handle) Refresh(ctx context.Context) error {
+	return h.exclusively(ctx, func() error { return h.refresh(ctx) })
+}
+
+// pausedSince reports whether pause has gone by, or half the log's retention.
+func (h *handle) pausedSince(then time.Time, pause time.Duration) bool {
+	elapsed := h.log.wallClock().Sub(then)
+	return elapsed < 0 || elapsed >= min(pause, h.state.definition.logRetention()/2)
+}
+
+// refresh takes one request if there is nothing new.
+func (h *handle) refresh(ctx context.Context) (err error) {
+	switch {
+	case h.state.gap != nil || h.state.doubtful:
+		return h.reload(ctx)
+	case h.pausedSince(h.listed, shortPause) && h.pausedSince(h.confirmed, shortPause):
+		err = h.followListing(ctx)
+	default:
+		err = h.follow(ctx)
+	}
+	if err == nil && h.published.Load().version != h.state.version {
+		h.publish()
+	}
+	return err
+}
+
+// follow reads on until a commit is missing.
+func (h *handle) follow(ctx context.Context) error {
+	for {
+		next := h.state.version + 1
+		if err := h.log.replay(ctx, h.state, next); err != nil || h.state.version < next {
+			return err
+		}
+	}
+}
+
+// followListing reads the commits that a listing shows, or loads the table
+// afresh if they do not lead on from ours.
+func (h *handle) followListing(ctx context.Context) error {
+	began := h.log.wallClock()
+	found, err := h.log.list(ctx, h.state.version)
+	if err != nil {
+		return err
+	}
+	if size, listed := found.commitSizes[h.state.version]; !listed || size != h.state.head.size {
+		return h.reload(ctx)
+	}
+	if found.latest > h.state.version {
+		if err := h.confirm(ctx); err != nil {
+			return err
+		}
+		if err := h.log.replay(ctx, h.state, found.latest); err != nil {
+			return err
+		}
+		if h.state.version < found.latest {
+			return h.reload(ctx)
+		}
+	}
+	h.listed = began
+	return nil
+}
+
+// confirm loads the table afresh if its last commit is gone or was replaced.
+func (h *handle) confirm(ctx context.Context) error {
+	began := h.log.wallClock()
+	held, err := h.log.holds(ctx, h.state.version, h.state.head)
+	if err != nil {
+		return err
+	}
+	if !held {
+		return h.reload(ctx)
+	}
+	h.confirmed = began
+	return nil
+}
+
+func (h *handle) reload(ctx context.Context) error {
+	began := h.log.wallClock()
+	loaded, err := h.log.load(ctx)
+	if errors.Is(err, table.ErrNoTable) {
+		err = errUnsafe("its log was deleted while it was open: restore the log, or restart to begin a new table")
+	}
+	if err != nil {
+		h.distrust()
+		return err
+	}
+	loaded.succeed(h.state)
+	h.state, h.confirmed, h.listed = loaded, began, began
+	h.publish()
+	return nil
+}
+
+// distrust makes the next commit or refresh compare the state with the log.
+func (h *handle) distrust() { h.confirmed, h.listed = time.Time{}, time.Time{} }

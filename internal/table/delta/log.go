@@ -1,0 +1,164 @@
+package delta
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"hash/maphash"
+	"io"
+	"io/fs"
+	"path"
+	"sync"
+
+	"github.com/google/uuid"
+
+	"github.com/offloader/offloader/internal/store"
+)
+
+const (
+	// maxCommitSize is far above a commit that rewrites 100,000 files.
+	maxCommitSize = 1 << 30
+	// readAhead is how many commits are fetched at once.
+	readAhead = 8
+)
+
+// tableLog is the files in one table's _delta_log. It holds no state.
+type tableLog struct {
+	*format
+	dir, url string
+	paths    paths
+}
+
+func (f *format) logAt(root string) *tableLog {
+	url := f.store.URL(root)
+	return &tableLog{format: f, dir: path.Join(root, "_delta_log"), url: url, paths: newPaths(root, url)}
+}
+
+func (l *tableLog) name(base string) string { return l.dir + "/" + base }
+
+// describe names the table in an error, if there is one.
+func (l *tableLog) describe(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("table %q: %w", l.url, err)
+}
+
+// list leaves out the files of versions before from.
+func (l *tableLog) list(ctx context.Context, from int64) (listing, error) {
+	entries, err := l.store.List(ctx, l.dir, versionPrefix(from))
+	return parseListing(entries), err
+}
+
+// fingerprint tells a commit file from another of the same version.
+type fingerprint struct {
+	size int64
+	hash uint64
+}
+
+var hashSeed = maphash.MakeSeed()
+
+func fingerprintOf(body []byte) fingerprint {
+	return fingerprint{int64(len(body)), maphash.Bytes(hashSeed, body)}
+}
+
+type commit struct {
+	version     int64
+	fingerprint fingerprint
+	actions     []action
+}
+
+func newCommit(version int64, body []byte) (commit, error) {
+	actions, err := parseCommit(body)
+	if err != nil {
+		return commit{}, errUnsafe("commit %s is malformed (%v): restore that file, or move the table aside", commitName(version), err)
+	}
+	return commit{version, fingerprintOf(body), actions}, nil
+}
+
+// read returns a file of the log whole, unless it is larger than limit.
+func (l *tableLog) read(ctx context.Context, base string, limit int64) ([]byte, error) {
+	r, err := l.store.Read(ctx, l.name(base), 0, -1)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = r.Close() }()
+	body, err := io.ReadAll(io.LimitReader(r, limit+1))
+	if int64(len(body)) > limit {
+		return nil, errUnsafe("%s is larger than the limit of %d bytes: have another engine write a checkpoint", base, limit)
+	}
+	return body, err
+}
+
+func (l *tableLog) readCommit(ctx context.Context, version int64) ([]byte, error) {
+	return l.read(ctx, commitName(version), maxCommitSize)
+}
+
+// holds reports whether the log still has a commit as we knew it.
+func (l *tableLog) holds(ctx context.Context, version int64, known fingerprint) (bool, error) {
+	body, err := l.readCommit(ctx, version)
+	if errors.Is(err, fs.ErrNotExist) {
+		return false, nil
+	}
+	return err == nil && fingerprintOf(body) == known, err
+}
+
+// eachCommit visits count commits in order, from first on in steps of 1 or -1.
+// It stops at the first that read fails to give.
+func eachCommit(ctx context.Context, read func(context.Context, int64) ([]byte, error), first, count, step int64, visit func(commit) error) error {
+	for done := int64(0); done < count; done += readAhead {
+		var bodies [readAhead][]byte
+		var errs [readAhead]error
+		var reads sync.WaitGroup
+		window := min(readAhead, count-done)
+		for i := range window {
+			reads.Go(func() { bodies[i], errs[i] = read(ctx, first+(done+i)*step) })
+		}
+		reads.Wait()
+		for i := range window {
+			if errs[i] != nil {
+				return errs[i]
+			}
+			c, err := newCommit(first+(done+i)*step, bodies[i])
+			if err == nil {
+				err = visit(c)
+			}
+			if err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// replay advances s towards a version, and stops early at a missing commit.
+func (l *tableLog) replay(ctx context.Context, s *state, to int64) error {
+	err := eachCommit(ctx, l.readCommit, s.version+1, to-s.version, 1, func(c commit) error {
+		s.advance(c)
+		return nil
+	})
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	return err
+}
+
+// extend commits a change as the version after s, and advances s if it won.
+// After an error the commit may exist or may still appear.
+func (l *tableLog) extend(ctx context.Context, s *state, c *change) (won bool, err error) {
+	c.info.Timestamp, c.info.EngineInfo, c.info.TxnID = l.Now().UnixMilli(), l.Engine, uuid.NewString()
+	body, err := encodeCommit(c.info, c.actions)
+	if err != nil {
+		return false, err
+	}
+	version := s.version + 1
+	err = store.CreateSettled(ctx, l.store, l.name(commitName(version)), body)
+	if errors.Is(err, fs.ErrExist) {
+		return false, nil
+	}
+	if err != nil {
+		return false, fmt.Errorf("commit %d may not have landed: %w", version, err)
+	}
+	s.advance(commit{version, fingerprintOf(body), c.actions})
+	return true, nil
+}

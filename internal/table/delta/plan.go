@@ -1,0 +1,158 @@
+package delta
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/offloader/offloader/internal/column"
+	"github.com/offloader/offloader/internal/table"
+)
+
+// change is a commit that has no version yet.
+//
+// It is planned from the newest state, and planned again after each lost race.
+// So there are no separate conflict rules: a rival conflicts with us exactly if
+// the plan fails on the state that it left.
+type change struct {
+	info    commitInfo
+	actions []action
+}
+
+// partitionKinds are those whose values every engine parses alike.
+var partitionKinds = []column.Kind{column.Int32, column.Int64, column.Date, column.String}
+
+func planCreate(d table.Definition, id string, now time.Time) (*change, error) {
+	schema, err := schemaString(d.Schema, nil)
+	if err != nil {
+		return nil, err
+	}
+	for _, name := range d.PartitionColumns {
+		if i := d.Schema.Index(name); i < 0 || !slices.Contains(partitionKinds, d.Schema[i].Kind) {
+			return nil, fmt.Errorf("partition column %q must be a top-level field of one of the types %v", name, partitionKinds)
+		}
+	}
+	if data := len(d.Schema.Without(d.PartitionColumns...)); data == 0 || data+len(d.PartitionColumns) != len(d.Schema) {
+		return nil, errors.New("partition columns must be distinct, and leave a column for the data files")
+	}
+	oldest := &protocol{MinReaderVersion: 1, MinWriterVersion: 2}
+	if err := judge(oldest, usesOfProperties(d.Properties)).unwritable; err != nil {
+		return nil, err
+	}
+	created := withoutNulls(metadata{
+		ID: id, Format: fileFormat{Provider: "parquet"}, SchemaString: schema,
+		PartitionColumns: d.PartitionColumns, CreatedTime: new(now.UnixMilli()),
+	})
+	for key, value := range d.Properties {
+		created.Configuration[key] = &value
+	}
+	return &change{
+		info:    commitInfo{Operation: "CREATE TABLE", Parameters: map[string]string{}},
+		actions: []action{{Protocol: oldest}, {Metadata: created}},
+	}, nil
+}
+
+// planEvolve returns nil if the schema stays as it is.
+func planEvolve(s *state, grow func(column.Schema) (column.Schema, error)) (*change, error) {
+	current := s.definition
+	grown, err := grow(slices.Clone(current.Schema))
+	if err != nil || grown.Equal(current.Schema) {
+		return nil, err
+	}
+	if err := checkGrowth(current.Schema, grown); err != nil {
+		return nil, err
+	}
+	previous, err := parseSchemaString(current.source.SchemaString)
+	if err != nil {
+		return nil, err
+	}
+	next := withoutNulls(*current.source)
+	if next.SchemaString, err = schemaString(grown, previous); err != nil {
+		return nil, err
+	}
+	return &change{
+		info:    commitInfo{Operation: "ADD COLUMNS", Parameters: map[string]string{}},
+		actions: []action{{Metadata: next}},
+	}, nil
+}
+
+// withoutNulls makes the collections of a metaData empty rather than nil.
+func withoutNulls(m metadata) *metadata {
+	m.PartitionColumns = append([]string{}, m.PartitionColumns...)
+	if m.Configuration == nil {
+		m.Configuration = textMap{}
+	}
+	if m.Format.Options == nil {
+		m.Format.Options = textMap{}
+	}
+	return &m
+}
+
+// planAppend returns nil if there is nothing to commit.
+func planAppend(s *state, files []table.NewFile, moves []table.Move, now time.Time) (*change, error) {
+	if len(files) == 0 && len(moves) == 0 {
+		return nil, nil
+	}
+	actions, err := s.marks.txns(moves, now.UnixMilli())
+	if err != nil {
+		return nil, err
+	}
+	for _, file := range files {
+		added := &add{Size: file.Size, ModificationTime: now.UnixMilli(), DataChange: true}
+		if file.Size <= 0 || file.Rows < 0 {
+			return nil, fmt.Errorf("file %q cannot have %d rows in %d bytes", file.Path, file.Rows, file.Size)
+		}
+		if added.Path, err = s.paths.logged(file.Path); err != nil {
+			return nil, err
+		}
+		if added.PartitionValues, err = s.definition.partitionValues(file); err != nil {
+			return nil, err
+		}
+		if added.Stats, err = s.definition.stats(file); err != nil {
+			return nil, err
+		}
+		actions = append(actions, action{Add: added})
+	}
+	return &change{
+		info:    commitInfo{Operation: "WRITE", Parameters: map[string]string{"mode": "Append"}, IsBlindAppend: true},
+		actions: actions,
+	}, nil
+}
+
+func (d *definition) partitionValues(file table.NewFile) (textMap, error) {
+	values := make(textMap, len(d.PartitionColumns))
+	for _, name := range d.PartitionColumns {
+		values[name] = nil
+	}
+	for name, value := range file.Partition {
+		if _, known := values[name]; !known {
+			return nil, errUnsafe("it is not partitioned by %q, as file %q is: restore its partitioning, or move the table aside", name, file.Path)
+		}
+		if !utf8.ValidString(value) {
+			return nil, fmt.Errorf("file %q has the partition value %q, which is not UTF-8", file.Path, value)
+		}
+		if value != "" {
+			values[name] = &value
+		}
+	}
+	return values, nil
+}
+
+// stats also checks that the table still has each of the file's columns.
+func (d *definition) stats(file table.NewFile) (string, error) {
+	stats := newFileStats(&file.Rows)
+	for _, s := range file.Stats {
+		leaf, exists := d.leaves[leafKey(s.Leaf.Path)]
+		if !exists || !leaf.Equal(s.Leaf.Type) || leaf.maxDef != s.Leaf.MaxDef || leaf.maxRep != s.Leaf.MaxRep {
+			return "", errUnsafe("it has no data column %q of type %s, as file %q does: restore the column, or move the table aside",
+				strings.Join(s.Leaf.Path, "."), s.Leaf.Type, file.Path)
+		}
+		if leaf.hasStats {
+			stats.include(s)
+		}
+	}
+	return stats.encode()
+}

@@ -1,0 +1,99 @@
+package delta
+
+import (
+	"cmp"
+	"fmt"
+)
+
+// state is what replaying a log up to some version gives.
+type state struct {
+	paths   paths
+	indexed []string
+
+	version int64
+	// head identifies the commit file of that version.
+	head fingerprint
+	// doubtful says that the log may not include that commit.
+	doubtful bool
+
+	protocol   *protocol
+	definition *definition
+	marks      markSet
+	files      fileSet
+
+	// verdict is on the protocol and the definition.
+	verdict verdict
+	// vectors, replaced and gap are refusals that the log's history caused.
+	vectors, replaced, gap error
+}
+
+func newState(p paths, indexed []string) *state {
+	return &state{paths: p, indexed: indexed, version: -1, files: newFileSet()}
+}
+
+// advance applies the next commit.
+func (s *state) advance(c commit) {
+	for _, a := range c.actions {
+		s.apply(a)
+	}
+	s.version, s.head = c.version, c.fingerprint
+}
+
+func (s *state) apply(a action) {
+	if a.Protocol != nil {
+		s.protocol = a.Protocol
+	}
+	if a.Metadata != nil {
+		next := interpret(a.Metadata, s.indexed)
+		s.checkIdentity(s.definition, next)
+		s.definition = next
+	}
+	if (a.Protocol != nil || a.Metadata != nil) && s.protocol != nil && s.definition != nil {
+		s.verdict = judge(s.protocol, s.definition.uses)
+	}
+	if a.Txn != nil {
+		s.marks.record(a.Txn)
+	}
+	if a.Remove != nil {
+		s.files.remove(s.paths.relative(a.Remove.Path))
+	}
+	if a.Add != nil {
+		s.addFile(a.Add)
+	}
+}
+
+func (s *state) addFile(a *add) {
+	file := liveFile{relative: s.paths.relative(a.Path), partition: s.files.partition(a.PartitionValues), size: a.Size}
+	file.rows, file.ranges = readStats(a.Stats, s.indexed)
+	s.files.add(file)
+	if a.DeletionVector != nil && s.vectors == nil {
+		s.vectors = refusal(use{deletionVectors, fmt.Sprintf("file %q", file.relative)})
+	}
+}
+
+func (s *state) checkIdentity(before, after *definition) {
+	if before != nil && before.source.ID != after.source.ID {
+		s.replaced = errUnsafe("it was replaced by another table (its id changed from %q to %q), so our position may not match its rows: restore the first table, or move this one aside",
+			before.source.ID, after.source.ID)
+	}
+}
+
+// succeed notes how a state that was loaded afresh departs from the one before.
+func (s *state) succeed(before *state) {
+	s.replaced = cmp.Or(s.replaced, before.replaced)
+	if s.version < before.version && s.gap == nil {
+		s.replaced = errUnsafe("its log went back from version %d to %d, so commits were lost: restore them, or move the table aside", before.version, s.version)
+	}
+	s.checkIdentity(before.definition, s.definition)
+}
+
+// complete reports whether the log has said what the table is.
+func (s *state) complete() bool { return s.protocol != nil && s.definition != nil }
+
+func (s *state) unreadable() error {
+	return cmp.Or(s.verdict.unreadable, s.vectors, s.definition.malformed)
+}
+
+func (s *state) unwritable() error {
+	return cmp.Or(s.unreadable(), s.replaced, s.gap, s.verdict.unwritable)
+}

@@ -1,0 +1,71 @@
+package delta
+
+import (
+	"context"
+	"path"
+	"sync"
+	"weak"
+
+	"github.com/offloader/offloader/internal/column"
+	"github.com/offloader/offloader/internal/table"
+)
+
+type snapshot struct {
+	log                    *tableLog
+	version                int64
+	definition             *definition
+	marks                  map[string]table.Mark
+	files                  []liveFile
+	unreadable, unwritable error
+
+	mu sync.Mutex
+	// expanded saves work for repeated calls of Files. It is several times the
+	// size of files, so the collector may take it.
+	expanded weak.Pointer[[]table.File]
+}
+
+func newSnapshot(log *tableLog, s *state) *snapshot {
+	return &snapshot{
+		log: log, version: s.version, definition: s.definition, marks: s.marks.all(), files: s.files.list(),
+		unreadable: log.describe(s.unreadable()), unwritable: log.describe(s.unwritable()),
+	}
+}
+
+func (s *snapshot) Version() int64               { return s.version }
+func (s *snapshot) Definition() table.Definition { return s.definition.Definition }
+func (s *snapshot) Marks() map[string]table.Mark { return s.marks }
+func (s *snapshot) Unwritable() error            { return s.unwritable }
+
+func (s *snapshot) Files(context.Context) ([]table.File, error) {
+	if s.unreadable != nil {
+		return nil, s.unreadable
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if files := s.expanded.Value(); files != nil {
+		return *files, nil
+	}
+	files := make([]table.File, len(s.files))
+	for i, file := range s.files {
+		if isOutside(file.relative) {
+			return nil, s.log.describe(errUnsafe("file %q lies outside its root, as in a shallow clone: rewrite the table so that it holds its own files", path.Base(file.relative)))
+		}
+		files[i] = table.File{
+			Path: s.log.paths.prefix + file.relative, Partition: file.partition,
+			Size: file.size, Rows: file.rows, Ranges: s.rangesOf(file),
+		}
+	}
+	s.expanded = weak.Make(&files)
+	return files, nil
+}
+
+func (s *snapshot) rangesOf(file liveFile) map[string]table.Range {
+	ranges := map[string]table.Range{}
+	for i, name := range s.log.Indexed {
+		kind := s.definition.leaves[name].Kind
+		if file.ranges[i] != unbounded && (kind == column.Int64 || kind == column.Timestamp) {
+			ranges[name] = file.ranges[i]
+		}
+	}
+	return ranges
+}
