@@ -54,7 +54,7 @@ func (t Topic) IsSystem() bool {
 		// Each broker's health check runs in pulsar/<host>:<port>.
 		return t.Namespace == "system" || strings.Contains(t.Namespace, ":")
 	case "sla-monitor":
-		return true
+		return strings.Contains(t.Namespace, ":")
 	case "public":
 		return t.Namespace == "functions" && (t.Name == "assignments" || t.Name == "coordinate" || t.Name == "metadata")
 	}

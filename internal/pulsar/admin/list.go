@@ -13,10 +13,11 @@ import (
 
 // Namespaces implements pulsar.Admin.
 func (c *Client) Namespaces(ctx context.Context) ([]string, error) {
-	var tenants, all []string
-	if err := c.get(ctx, "tenants", &tenants); err != nil {
+	tenants, err := c.list(ctx, "tenants")
+	if err != nil {
 		return nil, err
 	}
+	var all []string
 	for _, tenant := range tenants {
 		namespaces, err := c.TenantNamespaces(ctx, tenant)
 		if err != nil {
@@ -54,8 +55,13 @@ func (c *Client) Partitions(ctx context.Context, namespace string) ([]pulsar.Par
 // list returns the sorted names at a route, and none if their parent is missing.
 func (c *Client) list(ctx context.Context, path string) ([]string, error) {
 	var names []string
-	if err := c.get(ctx, path, &names); err != nil && !errors.Is(err, pulsar.ErrNoTopic) {
+	switch err := c.get(ctx, path, &names); {
+	case errors.Is(err, pulsar.ErrNoTopic):
+		return nil, nil
+	case err != nil:
 		return nil, err
+	case names == nil:
+		return nil, fmt.Errorf("the answer for %s is not a list: %s", path, checkURL)
 	}
 	slices.Sort(names)
 	return names, nil
