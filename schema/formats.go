@@ -3,6 +3,7 @@ package schema
 import (
 	"errors"
 
+	"github.com/offloader/offloader/schema/internal/avro"
 	"github.com/offloader/offloader/schema/internal/layout"
 	"github.com/offloader/offloader/schema/internal/primitive"
 )
@@ -25,6 +26,8 @@ func compileFormat(info Info) (layout.Format, error) {
 	switch info.Type {
 	case String:
 		return primitive.Text(info.Properties[charsetProperty]), nil
+	case Avro:
+		return avro.Compile(info.Definition)
 	default:
 		return nil, errors.New("this type is not supported: exclude the topic")
 	}

@@ -1,6 +1,11 @@
 package layout
 
-import "github.com/offloader/offloader/internal/column"
+import (
+	"encoding/binary"
+	"slices"
+
+	"github.com/offloader/offloader/internal/column"
+)
 
 // Reader takes one row from cursors. It remembers the first value that does not
 // fit and carries on, so that every cursor still ends at the next row.
@@ -68,6 +73,21 @@ func (r *Reader) Struct(p *Place) bool {
 	return true
 }
 
+// Choice returns the member of a union's struct that is not null, and passes the
+// others. If there is none it returns p, and passes nothing.
+func (r *Reader) Choice(p *Place) *Place {
+	chosen := slices.IndexFunc(p.Members, r.Present)
+	if chosen < 0 {
+		return p
+	}
+	for i, member := range p.Members {
+		if i != chosen {
+			r.Skip(member)
+		}
+	}
+	return p.Members[chosen]
+}
+
 // FirstItem reports whether an item of a list or map follows. If not, it has
 // passed an empty one or rejected a null.
 func (r *Reader) FirstItem(p *Place) bool {
@@ -101,6 +121,21 @@ func (r *Reader) Bytes(p *Place) []byte {
 		r.Misfit(p)
 	}
 	return value
+}
+
+// PatchVarint puts a count or size, now that it is known, in place of the one
+// byte that was kept for it.
+func PatchVarint(dst []byte, at int, value uint64) []byte {
+	if value < 0x80 {
+		dst[at] = byte(value)
+		return dst
+	}
+	var space [binary.MaxVarintLen64]byte
+	varint := binary.AppendUvarint(space[:0], value)
+	dst = append(dst, varint[1:]...)
+	copy(dst[at+len(varint):], dst[at+1:])
+	copy(dst[at:], varint)
+	return dst
 }
 
 // FloorDiv splits value into whole units and a remainder that is not negative.

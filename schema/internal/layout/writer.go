@@ -14,6 +14,9 @@ const (
 	budgetPerByte = 4
 )
 
+// MaxNesting bounds the depth of data that no schema bounds.
+const MaxNesting = 5000
+
 // The only NaNs that every engine leaves alone.
 const (
 	floatNaN  = 0x7fc00000
@@ -50,8 +53,15 @@ func (p *Place) overspent() error {
 	return p.Errorf("the message expands to more than %d values beyond its size; publish smaller messages", baseBudget)
 }
 
-// Item must precede each item of a list or map.
-func (w *Writer) Item(p *Place) error { return w.Charge(p, p.weight) }
+// TooDeep returns the error for data that passes MaxNesting.
+func (p *Place) TooDeep() error {
+	return p.Errorf("the value nests more than %d levels deep; publish flatter messages", MaxNesting)
+}
+
+// Items must precede that many items of a list or map.
+func (w *Writer) Items(p *Place, count int) error {
+	return w.Charge(p, min(count, w.budget+1)*p.weight)
+}
 
 // Null writes a null.
 func (w *Writer) Null(p *Place, rep uint8) { w.fill(p, p.Def-1, rep) }
@@ -75,6 +85,16 @@ func (w *Writer) Struct(p *Place, rep uint8) {
 	}
 }
 
+// Choose must accompany the one member of a union's struct that is not null.
+func (w *Writer) Choose(p, chosen *Place, rep uint8) {
+	w.Struct(p, rep)
+	for _, member := range p.Members {
+		if member != chosen {
+			w.Null(member, rep)
+		}
+	}
+}
+
 // EndItems must follow the items of a list or map that is not null. Of a map's
 // entries with equal keys, it keeps the last.
 func (w *Writer) EndItems(p *Place, count int, rep uint8) {
@@ -88,8 +108,9 @@ func (w *Writer) EndItems(p *Place, count int, rep uint8) {
 // Word writes a fixed-width value.
 func (w *Writer) Word(p *Place, value int64, rep uint8) { w.Buffers[p.Leaf].AppendWord(value, rep) }
 
-// Scaled writes value times a positive factor, or loses it on overflow.
-func (w *Writer) Scaled(p *Place, value, factor int64, rep uint8) {
+// Millis writes milliseconds as microseconds, or loses them on overflow.
+func (w *Writer) Millis(p *Place, value int64, rep uint8) {
+	const factor = 1000
 	if value > math.MaxInt64/factor || value < math.MinInt64/factor {
 		w.Lose(p, rep)
 		return

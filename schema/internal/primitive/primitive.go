@@ -53,7 +53,7 @@ var (
 	// EpochMillis is milliseconds since 1970.
 	EpochMillis layout.Format = &format{
 		kind: column.Timestamp, size: 8,
-		shred: func(w *layout.Writer, p *layout.Place, payload []byte) { w.Scaled(p, signed(payload), 1000, 0) },
+		shred: func(w *layout.Writer, p *layout.Place, payload []byte) { w.Millis(p, signed(payload), 0) },
 		assemble: func(r *layout.Reader, p *layout.Place, dst []byte) []byte {
 			return appendSigned(dst, r.Word(p)/1000, 8)
 		},
