@@ -1,0 +1,166 @@
+package parquet
+
+import (
+	"bytes"
+	"encoding/binary"
+	"hash/maphash"
+	"math/rand/v2"
+	"sync"
+
+	"github.com/offloader/offloader/internal/column"
+)
+
+const (
+	// A dictionary stays small enough to live in the CPU's cache, and to be
+	// fetched along with any one page.
+	maxDictionaryEntries = 1 << 15
+	maxDictionaryBytes   = 512 << 10
+
+	// Past either trial size, a dictionary must have had one hit for this many
+	// entries. Values drawn evenly from over some 16,000 fail that early, yet
+	// a few thousand pass before most of them have been seen twice.
+	trialEntries  = 1 << 10
+	trialBytes    = 64 << 10
+	entriesPerHit = 32
+
+	minSlots = 16
+)
+
+// The hashes are seeded so that no producer can choose values that collide.
+var (
+	hashSeed       = maphash.MakeSeed()
+	hashMultiplier = rand.Uint64() | 1
+)
+
+// dictionary numbers the distinct values of a chunk. It compares floats by
+// their bits.
+type dictionary struct {
+	values column.Buffer // the entries, for byte arrays
+	keys   []int64       // the entries for words; else see keyOf
+	slots  []uint16      // open addressing: an entry's number plus one
+	seen   int           // values looked up before the current page
+}
+
+var dictionaries = sync.Pool{New: func() any { return new(dictionary) }}
+
+func newDictionary() *dictionary {
+	d := dictionaries.Get().(*dictionary)
+	d.truncate(0)
+	d.seen = 0
+	d.rehash(minSlots)
+	return d
+}
+
+// size is the memory in use, which is more than the dictionary takes in a file.
+func (d *dictionary) size() int {
+	return len(d.values.Bytes) + 4*len(d.values.Ends) + 8*len(d.keys) + 2*len(d.slots)
+}
+
+// truncate drops the later entries. Nothing can be looked up afterwards.
+func (d *dictionary) truncate(entries int) {
+	d.keys = d.keys[:entries]
+	if v := &d.values; len(v.Ends) > entries {
+		v.Ends, v.Bytes = v.Ends[:entries], v.Bytes[:0]
+		if entries > 0 {
+			v.Bytes = v.Bytes[:v.Ends[entries-1]]
+		}
+	}
+}
+
+func (d *dictionary) home(key int64) int {
+	h := uint64(key) * hashMultiplier
+	return int((h^h>>32)*hashMultiplier>>40) & (len(d.slots) - 1)
+}
+
+func (d *dictionary) rehash(slots int) {
+	d.slots = resize(d.slots, slots)
+	clear(d.slots)
+	for i, key := range d.keys {
+		at := d.home(key)
+		for d.slots[at] != 0 {
+			at = (at + 1) & (slots - 1)
+		}
+		d.slots[at] = uint16(i + 1)
+	}
+}
+
+// add puts a new entry in a free slot, unless the dictionary is full or does
+// not pay. The value is number place of its page.
+func (d *dictionary) add(slot int, key int64, valueSize, place int) bool {
+	entries, size := len(d.keys), len(d.values.Bytes)+valueSize
+	hits := d.seen + place - entries
+	if entries == maxDictionaryEntries || size > maxDictionaryBytes ||
+		(entries >= trialEntries || size > trialBytes) && hits*entriesPerHit <= entries {
+		return false
+	}
+	d.keys = append(d.keys, key)
+	d.slots[slot] = uint16(len(d.keys))
+	if 4*len(d.keys) > len(d.slots) {
+		d.rehash(2 * len(d.slots))
+	}
+	return true
+}
+
+// numberWords stores each word's entry number in numbers, or gives up.
+func (d *dictionary) numberWords(numbers []uint32, words []int64) bool {
+	for i, word := range words {
+		at := d.home(word)
+		entry := int(d.slots[at])
+		for entry != 0 && d.keys[entry-1] != word {
+			at = (at + 1) & (len(d.slots) - 1)
+			entry = int(d.slots[at])
+		}
+		if entry == 0 {
+			if !d.add(at, word, 0, i) {
+				return false
+			}
+			entry = len(d.keys)
+		}
+		numbers[i] = uint32(entry - 1)
+	}
+	return true
+}
+
+// numberBytes is numberWords for the first len(numbers) byte arrays.
+func (d *dictionary) numberBytes(numbers []uint32, values *column.Buffer) bool {
+	start := uint32(0)
+	for i, end := range values.Ends[:len(numbers)] {
+		value := values.Bytes[start:end]
+		start = end
+		key := keyOf(value)
+		at := d.home(key)
+		entry := int(d.slots[at])
+		for entry != 0 && (d.keys[entry-1] != key || key < 0 && !bytes.Equal(d.values.Value(entry-1), value)) {
+			at = (at + 1) & (len(d.slots) - 1)
+			entry = int(d.slots[at])
+		}
+		if entry == 0 {
+			if !d.add(at, key, len(value), i) {
+				return false
+			}
+			d.values.Bytes = append(d.values.Bytes, value...)
+			d.values.Ends = append(d.values.Ends, uint32(len(d.values.Bytes)))
+			entry = len(d.keys)
+		}
+		numbers[i] = uint32(entry - 1)
+	}
+	return true
+}
+
+// keyOf returns a short value itself with its length, and a negative hash of a
+// longer one.
+func keyOf(value []byte) int64 {
+	size := uint(len(value))
+	if size >= 8 {
+		return int64(maphash.Bytes(hashSeed, value) | 1<<63)
+	}
+	var word uint64
+	if cap(value) >= 8 {
+		word = binary.LittleEndian.Uint64(value[:8]) & (1<<(8*size) - 1)
+	} else {
+		for i, b := range value {
+			word |= uint64(b) << (8 * i)
+		}
+	}
+	return int64(word | uint64(size)<<56)
+}
