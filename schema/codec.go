@@ -7,6 +7,7 @@ package schema
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/offloader/offloader/internal/column"
 	"github.com/offloader/offloader/schema/internal/layout"
@@ -91,7 +92,7 @@ func (p *Plan) Shred(buffers []column.Buffer, key, payload []byte) (exact bool, 
 	if p.wrapper != nil {
 		w.Struct(p.wrapper, 0)
 	}
-	err = p.program.Shred(w, payload)
+	err = p.program.Shred(w, slices.Clip(payload))
 	return w.Exact && err == nil, err
 }
 

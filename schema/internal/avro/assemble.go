@@ -35,11 +35,11 @@ func (p *program) assemble(r *layout.Reader, nodes []node, dst []byte) []byte {
 		case opDouble:
 			dst = binary.LittleEndian.AppendUint64(dst, uint64(r.Word(n.place)))
 		case opString, opBytes:
-			if value := r.Bytes(n.place); n.Kind == avsc.Fixed {
-				dst = append(dst, value...)
-			} else {
-				dst = appendSized(dst, value)
+			value := r.Bytes(n.place)
+			if n.op == opString || n.Kind == avsc.Bytes {
+				dst = binary.AppendVarint(dst, int64(len(value)))
 			}
+			dst = append(dst, value...)
 		case opLogical:
 			dst = p.assembleLogical(r, n, dst)
 		case opEnum:

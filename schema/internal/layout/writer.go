@@ -2,7 +2,6 @@ package layout
 
 import (
 	"math"
-	"unicode/utf8"
 
 	"github.com/offloader/offloader/internal/column"
 )
@@ -155,20 +154,3 @@ func (w *Writer) Double(p *Place, bits uint64, rep uint8) {
 
 // Bytes writes a binary value, a decimal, or text that is known to be UTF-8.
 func (w *Writer) Bytes(p *Place, value []byte, rep uint8) { w.Buffers[p.Leaf].AppendBytes(value, rep) }
-
-// Text writes a string, with U+FFFD for each byte that is not UTF-8.
-func (w *Writer) Text(p *Place, value []byte, rep uint8) {
-	if !utf8.Valid(value) {
-		value = w.repair(value)
-	}
-	w.Buffers[p.Leaf].AppendBytes(value, rep)
-}
-
-func (w *Writer) repair(value []byte) []byte {
-	w.text, w.Exact = w.text[:0], false
-	for len(value) > 0 {
-		r, size := utf8.DecodeRune(value)
-		w.text, value = utf8.AppendRune(w.text, r), value[size:]
-	}
-	return w.text
-}
