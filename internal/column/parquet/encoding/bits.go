@@ -4,8 +4,12 @@ package encoding
 
 import (
 	"encoding/binary"
+	"errors"
 	"slices"
 )
+
+// ErrShort says that data ended before its values did.
+var ErrShort = errors.New("the encoded values end early")
 
 // AppendPacked appends values of width bits each, lowest bit first, and pads
 // them with zeros to a multiple of eight values. The width is at most 56.
@@ -26,4 +30,22 @@ func AppendPacked[T uint8 | uint32 | int64](out []byte, values []T, width int) [
 	clear(room[at:])
 	binary.LittleEndian.PutUint64(room[at:], word)
 	return out[:start+size]
+}
+
+// Unpack fills values with integers of width bits, starting at that bit of
+// data. Bits beyond the data are zero.
+func Unpack[T uint8 | uint32 | int64](values []T, data []byte, bit, width int) {
+	mask, at, i := uint64(1)<<width-1, uint(bit), 0
+	if width <= 56 {
+		for ; i < len(values) && int(at/8)+8 <= len(data); i++ {
+			values[i] = T(binary.LittleEndian.Uint64(data[at/8:]) >> (at % 8) & mask)
+			at += uint(width)
+		}
+	}
+	for ; i < len(values); i++ {
+		var padded [9]byte
+		copy(padded[:], data[min(int(at/8), len(data)):])
+		values[i] = T((binary.LittleEndian.Uint64(padded[:])>>(at%8) | uint64(padded[8])<<(64-at%8)) & mask)
+		at += uint(width)
+	}
 }

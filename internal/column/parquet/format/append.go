@@ -4,6 +4,12 @@ package format
 // trusts the statistics of strings. The version is that of this writer.
 const createdBy = "offloader version 1.0.0 (build go)"
 
+// annotationCodes gives each annotation's converted type, and its member of the
+// logical type union.
+var annotationCodes = map[Annotation]struct{ converted, logical int }{
+	String: {0, 1}, Map: {1, 2}, List: {3, 3}, Decimal: {5, 5}, Date: {6, 6}, TimestampMicros: {10, 8},
+}
+
 // AppendPageHeader appends the header of a dictionary or version 1 data page.
 func AppendPageHeader(out []byte, h *PageHeader) []byte {
 	e := encoder{out: out}

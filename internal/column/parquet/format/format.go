@@ -75,8 +75,8 @@ const (
 	TimestampMillis
 	TimestampMicros
 	TimestampNanos
-	Unsigned
-	Null // a field that never has a value
+	Unsigned // of 32 or 64 bits; narrower ones fit their physical type
+	Null     // a field that never has a value
 )
 
 // SchemaElement is one node of a schema, which is stored depth first.
@@ -113,18 +113,17 @@ func (r Range) End() int64 { return r.Offset + r.Length }
 // Chunk describes one leaf's pages in a row group.
 type Chunk struct {
 	Codec                    int32
-	Slots                    int64
+	Slots, UncompressedSize  int64
 	Pages                    Range // the dictionary page, if any, comes first
 	Min, Max                 []byte
 	ColumnIndex, OffsetIndex Range
 
 	// Decoding leaves these unset.
-	Type             Type
-	Path             []string
-	DictionarySize   int64
-	UncompressedSize int64
-	Nulls            int64
-	DataPages        [ByteStreamSplit + 1]int32 // how many have each encoding
+	Type           Type
+	Path           []string
+	DictionarySize int64
+	Nulls          int64
+	DataPages      [ByteStreamSplit + 1]int32 // how many have each encoding
 }
 
 // PageHeader precedes each page.
@@ -151,12 +150,6 @@ type PageLocation struct {
 // PageBounds is an entry of a column index.
 type PageBounds struct {
 	AllNull  bool
-	Nulls    int64 // decoding leaves it unset
+	Nulls    int64
 	Min, Max []byte
-}
-
-// annotationCodes gives each annotation's converted type, and its member of the
-// logical type union.
-var annotationCodes = map[Annotation]struct{ converted, logical int }{
-	String: {0, 1}, Map: {1, 2}, List: {3, 3}, Decimal: {5, 5}, Date: {6, 6}, TimestampMicros: {10, 8},
 }
