@@ -13,13 +13,13 @@ type action struct {
 	Protocol *protocol `json:"protocol,omitempty"`
 	Metadata *metadata `json:"metaData,omitempty"`
 	Txn      *txn      `json:"txn,omitempty"`
-	Add      *add      `json:"add,omitempty"`
 	Remove   *remove   `json:"remove,omitempty"`
+	Add      *add      `json:"add,omitempty"` // last, so that stats_parsed can follow
 }
 
 type protocol struct {
-	MinReaderVersion int64    `json:"minReaderVersion"`
-	MinWriterVersion int64    `json:"minWriterVersion"`
+	MinReaderVersion int32    `json:"minReaderVersion"`
+	MinWriterVersion int32    `json:"minWriterVersion"`
 	ReaderFeatures   []string `json:"readerFeatures,omitzero"`
 	WriterFeatures   []string `json:"writerFeatures,omitzero"`
 }
@@ -52,9 +52,9 @@ type add struct {
 	Size             int64     `json:"size"`
 	ModificationTime int64     `json:"modificationTime"`
 	DataChange       bool      `json:"dataChange"`
-	Stats            string    `json:"stats,omitempty"`
+	Stats            *string   `json:"stats,omitempty"`
 	Tags             textMap   `json:"tags,omitempty"`
-	DeletionVector   *struct{} `json:"deletionVector,omitempty"`
+	DeletionVector   *struct{} `json:"deletionVector,omitempty" checkpoint:"-"`
 }
 
 type remove struct {

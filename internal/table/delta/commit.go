@@ -3,7 +3,6 @@ package delta
 import (
 	"context"
 	"fmt"
-	"math/rand/v2"
 	"time"
 
 	"github.com/offloader/offloader/internal/column"
@@ -22,7 +21,25 @@ func (h *handle) Append(ctx context.Context, files []table.NewFile, moves []tabl
 }
 
 func (h *handle) commit(ctx context.Context, plan planner) error {
-	return h.exclusively(ctx, func() error { return h.race(ctx, plan) })
+	var due *snapshot
+	err := h.exclusively(ctx, func() error {
+		if err := h.race(ctx, plan); err != nil || !h.owesCheckpoint {
+			return err
+		}
+		select {
+		case h.log.checkpointing <- struct{}{}:
+			due, h.owesCheckpoint, h.state.checkpoint = h.published.Load(), false, h.state.version
+		default: // rather than wait for other tables, leave it to a later commit
+		}
+		return nil
+	})
+	if due != nil {
+		defer func() { <-h.log.checkpointing }()
+		if err := h.log.checkpoint(ctx, due); err != nil {
+			h.log.Logger.Warn("Could not write a checkpoint; the commit stands", "table", h.log.url, "version", due.version, "error", err)
+		}
+	}
+	return err
 }
 
 // race tries one version after another until it wins or the plan fails.
@@ -43,6 +60,7 @@ func (h *handle) race(ctx context.Context, plan planner) error {
 		}
 		h.pace.record(began, time.Now(), won)
 		if won {
+			h.owesCheckpoint = h.owesCheckpoint || h.state.checkpointDue()
 			h.publish()
 			return nil
 		}
@@ -113,57 +131,4 @@ func (h *handle) attempt(ctx context.Context, c *change) (won bool, err error) {
 	}
 	h.confirmed = began
 	return true, nil
-}
-
-const (
-	// A writer that has committed without a break this often takes one.
-	courtesyAfter = 16
-	// courtesyLength, in commits, is enough for a rival to read and then write.
-	courtesyLength = 4
-	maxWait        = time.Second
-)
-
-// pace keeps writers from starving each other. The winner of a race needs one
-// request for its next commit and a loser needs several, so a winner that never
-// rested would never lose. Waits are measured in the store's own latency.
-type pace struct {
-	latency time.Duration
-	ended   time.Time
-	streak  int
-}
-
-func (p *pace) record(began, ended time.Time, won bool) {
-	p.latency, p.ended = ended.Sub(began), ended
-	if p.streak++; !won {
-		p.streak = 0
-	}
-}
-
-// courtesy is how long to wait before a commit.
-func (p *pace) courtesy(now time.Time) time.Duration {
-	remaining := min(courtesyLength*p.latency, maxWait) - now.Sub(p.ended)
-	if remaining > 0 && p.streak < courtesyAfter {
-		return 0
-	}
-	p.streak = 0
-	return remaining
-}
-
-// backOff is how long to wait after a lost race. The first loss only shows that
-// the handle was behind. The wait does not grow, which would favour newcomers.
-func (p *pace) backOff(earlierLosses int) time.Duration {
-	if earlierLosses == 0 {
-		return 0
-	}
-	return rand.N(min(2*p.latency, maxWait) + 1)
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	if d > 0 {
-		select {
-		case <-time.After(d):
-		case <-ctx.Done():
-		}
-	}
-	return ctx.Err()
 }

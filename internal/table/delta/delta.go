@@ -32,7 +32,10 @@ type Options struct {
 
 type format struct {
 	Options
-	store store.Store
+	store  store.Store
+	recent recentCommits
+	// checkpointing has an item for each checkpoint under way.
+	checkpointing chan struct{}
 }
 
 // New returns the Delta tables in a store.
@@ -43,7 +46,7 @@ func New(s store.Store, options Options) table.Format {
 	if options.Now == nil {
 		options.Now = time.Now
 	}
-	return &format{Options: options, store: s}
+	return &format{Options: options, store: s, checkpointing: make(chan struct{}, maxCheckpointsAtOnce)}
 }
 
 func (f *format) Open(ctx context.Context, root string) (table.Table, error) {

@@ -32,6 +32,8 @@ type handle struct {
 	// listed is when it was last compared with a listing.
 	confirmed, listed time.Time
 	pace              pace
+	// owesCheckpoint is set from when one falls due until it is attempted.
+	owesCheckpoint bool
 }
 
 func newHandle(log *tableLog, s *state, loaded time.Time) *handle {
@@ -81,11 +83,12 @@ func (h *handle) refresh(ctx context.Context) (err error) {
 	return err
 }
 
-// follow reads on until a commit is missing.
+// follow reads on until a commit is missing. It reads further ahead the more it
+// finds, or it might never catch up with a busy rival.
 func (h *handle) follow(ctx context.Context) error {
-	for {
-		next := h.state.version + 1
-		if err := h.log.replay(ctx, h.state, next); err != nil || h.state.version < next {
+	for ahead := int64(1); ; ahead = min(2*ahead, readAhead) {
+		to := h.state.version + ahead
+		if err := h.log.replay(ctx, h.state, to); err != nil || h.state.version < to {
 			return err
 		}
 	}

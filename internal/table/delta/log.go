@@ -160,5 +160,6 @@ func (l *tableLog) extend(ctx context.Context, s *state, c *change) (won bool, e
 		return false, fmt.Errorf("commit %d may not have landed: %w", version, err)
 	}
 	s.advance(commit{version, fingerprintOf(body), c.actions})
+	l.recent.put(l.commitKey(s.definition, version), body)
 	return true, nil
 }

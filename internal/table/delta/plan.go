@@ -142,12 +142,12 @@ func (d *definition) partitionValues(file table.NewFile) (textMap, error) {
 }
 
 // stats also checks that the table still has each of the file's columns.
-func (d *definition) stats(file table.NewFile) (string, error) {
+func (d *definition) stats(file table.NewFile) (*string, error) {
 	stats := newFileStats(&file.Rows)
 	for _, s := range file.Stats {
 		leaf, exists := d.leaves[leafKey(s.Leaf.Path)]
 		if !exists || !leaf.Equal(s.Leaf.Type) || leaf.maxDef != s.Leaf.MaxDef || leaf.maxRep != s.Leaf.MaxRep {
-			return "", errUnsafe("it has no data column %q of type %s, as file %q does: restore the column, or move the table aside",
+			return nil, errUnsafe("it has no data column %q of type %s, as file %q does: restore the column, or move the table aside",
 				strings.Join(s.Leaf.Path, "."), s.Leaf.Type, file.Path)
 		}
 		if leaf.hasStats {

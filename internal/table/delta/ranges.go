@@ -16,11 +16,14 @@ var unbounded = table.Range{Min: math.MinInt64, Max: math.MaxInt64}
 
 // readStats takes from the stats of an add the count of rows, or -1, and a range
 // for each indexed column. What is missing or malformed is unbounded.
-func readStats(stats string, indexed []string) (rows int64, ranges []table.Range) {
+func readStats(stats *string, indexed []string) (rows int64, ranges []table.Range) {
 	rows, ranges = -1, slices.Repeat([]table.Range{unbounded}, len(indexed))
+	if stats == nil {
+		return rows, ranges
+	}
 	decoder := jx.GetDecoder()
 	defer jx.PutDecoder(decoder)
-	decoder.ResetBytes([]byte(stats))
+	decoder.ResetBytes([]byte(*stats))
 	err := decoder.ObjBytes(func(d *jx.Decoder, key []byte) error {
 		switch section := string(key); {
 		case section == "numRecords":

@@ -15,6 +15,8 @@ type state struct {
 	head fingerprint
 	// doubtful says that the log may not include that commit.
 	doubtful bool
+	// checkpoint is the last version at which one was found or attempted.
+	checkpoint int64
 
 	protocol   *protocol
 	definition *definition

@@ -58,9 +58,9 @@ func (s fileStats) setBound(end side, path []string, t column.Type, value column
 	}
 }
 
-func (s fileStats) encode() (string, error) {
+func (s fileStats) encode() (*string, error) {
 	text, err := json.Marshal(s)
-	return string(text), err
+	return new(string(text)), err
 }
 
 func setNested(tree object, path []string, value any) {

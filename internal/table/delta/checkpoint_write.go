@@ -1,0 +1,160 @@
+package delta
+
+import (
+	"context"
+	"encoding/json"
+	"slices"
+
+	"github.com/offloader/offloader/internal/column"
+	"github.com/offloader/offloader/internal/column/parquet"
+	"github.com/offloader/offloader/internal/store"
+)
+
+const (
+	// defaultCheckpointInterval is delta-rs's. A checkpoint costs as much as the
+	// table has files, and Spark's 10 suits rarer commits than ours.
+	defaultCheckpointInterval = 100
+	defaultTombstoneRetention = 7 * day
+
+	// These bound the memory that checkpoints take.
+	maxCheckpointsAtOnce   = 4
+	checkpointPageSize     = 1 << 20
+	checkpointRowGroupSize = 4 << 20
+)
+
+func (d *definition) checkpointInterval() int64 {
+	return max(1, d.number("delta.checkpointInterval", defaultCheckpointInterval))
+}
+
+// checkpointDue is asked after each commit of ours. Whoever commits a multiple of
+// the interval writes the checkpoint, so that rivals seldom do the same work.
+// Anyone steps in when a whole interval has been missed.
+func (s *state) checkpointDue() bool {
+	interval := s.definition.checkpointInterval()
+	return s.version%interval == 0 || s.version-s.checkpoint >= 2*interval
+}
+
+// checkpoint writes one for a snapshot. It streams the previous checkpoint and
+// the commits since, and holds only the keys of those commits' actions.
+func (l *tableLog) checkpoint(ctx context.Context, s *snapshot) error {
+	return l.fromBestStart(ctx, s.version, func(found listing, from start) error {
+		if interval := s.definition.checkpointInterval(); from.version >= s.version-s.version%interval {
+			return nil // someone else has written one in this interval
+		}
+		upload, err := l.store.Write(ctx, l.name(versionPrefix(s.version)+".checkpoint.parquet"))
+		if err != nil {
+			return err
+		}
+		defer upload.Abort()
+		file, err := parquet.NewWriter(upload, checkpointSchema, parquet.Options{Codec: parquet.Snappy, RowGroupSize: checkpointRowGroupSize, NoDelta: true})
+		if err != nil {
+			return err
+		}
+		if err := l.writeRows(ctx, file, s, found, from); err != nil {
+			return err
+		}
+		summary, err := file.Close()
+		if err != nil {
+			return err
+		}
+		if err := upload.Commit(); err != nil {
+			return err
+		}
+		text, err := json.Marshal(hint{Version: s.version, Size: summary.Rows})
+		if err != nil {
+			return err
+		}
+		return store.Put(ctx, l.store, l.name(hintName), text)
+	})
+}
+
+func (l *tableLog) writeRows(ctx context.Context, file *parquet.Writer, s *snapshot, found listing, from start) error {
+	batch := column.NewBatch(checkpointSchema)
+	flush := func() error {
+		defer batch.Reset()
+		return file.Write(batch)
+	}
+	retention := s.definition.interval("delta.deletedFileRetentionDuration", defaultTombstoneRetention, forever)
+	survivors := reconciler{paths: l.paths, expiredUpTo: l.Now().Add(-retention).UnixMilli(), seen: map[actionKey]bool{}}
+	offer := func(a action, fromCommit bool) error {
+		for _, row := range survivors.rowsFor(a, fromCommit) {
+			appendRow(batch, row)
+		}
+		if batch.Size() < checkpointPageSize {
+			return nil
+		}
+		return flush()
+	}
+	read := func(ctx context.Context, version int64) ([]byte, error) {
+		if body, ok := l.recent.get(l.commitKey(s.definition, version)); ok && int64(len(body)) == found.commitSizes[version] {
+			return body, nil
+		}
+		return l.readCommit(ctx, version)
+	}
+	err := eachCommit(ctx, read, s.version, s.version-from.version, -1, func(c commit) error {
+		for _, a := range slices.Backward(c.actions) {
+			if err := offer(a, true); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	if err == nil {
+		err = l.readCheckpoint(ctx, from, func(string) bool { return true }, func(a action) error { return offer(a, false) })
+	}
+	if err != nil {
+		return err
+	}
+	if !survivors.seen[actionKey{kind: "protocol"}] || !survivors.seen[actionKey{kind: "metaData"}] {
+		return badCheckpoint{errIncomplete}
+	}
+	return flush()
+}
+
+// actionKey is what a later action must share with an earlier one to replace it.
+type actionKey struct{ kind, name string }
+
+// reconciler picks the actions that belong in a checkpoint, from a log that is
+// read newest first.
+type reconciler struct {
+	paths       paths
+	expiredUpTo int64 // tombstones, in milliseconds
+	seen        map[actionKey]bool
+}
+
+// rowsFor returns what survives of an action.
+func (r *reconciler) rowsFor(a action, fromCommit bool) (rows []action) {
+	isNewest := func(kind, name string) bool {
+		key := actionKey{kind, name}
+		seen := r.seen[key]
+		// A checkpoint names each file once, so its files need not be remembered.
+		if fromCommit || kind != "file" {
+			r.seen[key] = true
+		}
+		return !seen
+	}
+	if a.Protocol != nil && isNewest("protocol", "") {
+		rows = append(rows, action{Protocol: a.Protocol})
+	}
+	if a.Metadata != nil && isNewest("metaData", "") {
+		rows = append(rows, action{Metadata: withoutNulls(*a.Metadata)})
+	}
+	if a.Txn != nil && isNewest("txn", a.Txn.AppID) {
+		rows = append(rows, action{Txn: a.Txn})
+	}
+	if a.Add != nil && isNewest("file", r.paths.relative(a.Add.Path)) {
+		live := *a.Add
+		live.DataChange = false
+		if live.PartitionValues == nil {
+			live.PartitionValues = textMap{}
+		}
+		rows = append(rows, action{Add: &live})
+	}
+	if a.Remove != nil && isNewest("file", r.paths.relative(a.Remove.Path)) {
+		if tombstone := *a.Remove; tombstone.DeletionTimestamp != nil && *tombstone.DeletionTimestamp > r.expiredUpTo {
+			tombstone.DataChange = false
+			rows = append(rows, action{Remove: &tombstone})
+		}
+	}
+	return rows
+}
