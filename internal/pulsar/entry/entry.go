@@ -32,6 +32,9 @@ const (
 	magicChecksum       = 0x0e01
 	magicBrokerMetadata = 0x0e02
 
+	// ChecksumHeaderSize is the size of a checksum with its magic number.
+	ChecksumHeaderSize = 6
+
 	// NoSchemaVersion stands for a version that is absent, empty or malformed.
 	NoSchemaVersion = -1
 )
@@ -112,8 +115,8 @@ func SplitBrokerMetadata(stored []byte) (prefix, sent []byte) {
 // Body returns the part of a stored entry that its checksum covers.
 func Body(stored []byte) []byte {
 	_, sent := SplitBrokerMetadata(stored)
-	if len(sent) >= 6 && binary.BigEndian.Uint16(sent) == magicChecksum {
-		return sent[6:]
+	if len(sent) >= ChecksumHeaderSize && binary.BigEndian.Uint16(sent) == magicChecksum {
+		return sent[ChecksumHeaderSize:]
 	}
 	return sent
 }

@@ -1,0 +1,152 @@
+package archive
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+
+	"github.com/offloader/offloader/internal/column"
+	"github.com/offloader/offloader/internal/table"
+)
+
+// The columns by which rows are found.
+const (
+	LedgerColumn      = "__ledgerId"
+	EntryColumn       = "__entryId"
+	PartitionColumn   = "__partition"
+	PublishTimeColumn = "__publishTime"
+)
+
+const (
+	layoutVersion = 1
+
+	layoutProperty  = "offloader.layoutVersion"
+	clusterProperty = "offloader.cluster"
+	topicProperty   = "offloader.topic"
+)
+
+var (
+	long      = column.Of(column.Int64)
+	text      = column.Of(column.String)
+	bytesType = column.Of(column.Binary)
+	instant   = column.Of(column.Timestamp)
+
+	// leading stands before the payload's columns. Other engines keep statistics
+	// on the first 32 leaves only, so the position comes first.
+	leading = column.Schema{
+		{Name: LedgerColumn, Type: long},
+		{Name: EntryColumn, Type: long},
+		{Name: "__batchIndex", Type: long},
+		{Name: PartitionColumn, Type: column.Of(column.Int32)},
+		{Name: PublishTimeColumn, Type: instant},
+		{Name: "__eventTime", Type: instant},
+		{Name: "__key", Type: text},
+		{Name: "__producerName", Type: text},
+		{Name: "__sequenceId", Type: long},
+		{Name: "__schemaVersion", Type: long},
+		{Name: "__properties", Type: column.MapOf(text, text)},
+	}
+	// trailing stands after them, out of an analyst's way.
+	trailing = column.Schema{
+		{Name: "__raw", Type: bytesType},
+		{Name: "__error", Type: text},
+		{Name: "__schemaHash", Type: text},
+		{Name: "__metadata", Type: bytesType},
+		{Name: "__checksums", Type: long},
+	}
+	meta      = slices.Concat(leading, trailing)
+	metaNames = names(meta)
+
+	// ReservedNames are those that no payload column may have: ours, and those of
+	// Delta's change data feed. Stored tables depend on this list as it is.
+	ReservedNames = append(names(meta), "_change_type", "_commit_version", "_commit_timestamp")
+
+	// IndexedColumns are those whose bounds a reader needs for each file.
+	IndexedColumns = []string{LedgerColumn, EntryColumn, PublishTimeColumn}
+)
+
+func names(schema column.Schema) []string {
+	list := make([]string, len(schema))
+	for i, f := range schema {
+		list[i] = f.Name
+	}
+	return list
+}
+
+// NewDefinition describes the table of a topic that has no payload columns yet.
+func (a Archive) NewDefinition(cluster string) table.Definition {
+	return table.Definition{
+		Schema:           meta,
+		PartitionColumns: []string{PartitionColumn},
+		Properties: map[string]string{
+			layoutProperty:  strconv.Itoa(layoutVersion),
+			clusterProperty: cluster,
+			topicProperty:   a.Topic.String(),
+		},
+	}
+}
+
+// CheckReadable returns a [table.ErrUnsafe] unless the table is this topic's, in
+// a layout that we know.
+func (a Archive) CheckReadable(d table.Definition) error {
+	switch layout := d.Properties[layoutProperty]; {
+	case layout == "":
+		return a.unsafe("was not made by offloader; move it away, or choose another storagePath")
+	case layout != strconv.Itoa(layoutVersion):
+		return a.unsafe("has layout version %q, and this program knows only %d; upgrade offloader", layout, layoutVersion)
+	case d.Properties[topicProperty] != a.Topic.String():
+		return a.unsafe("holds the topic %q; move it away, or choose another storagePath", d.Properties[topicProperty])
+	case !slices.Equal(d.PartitionColumns, []string{PartitionColumn}):
+		return a.unsafe("is partitioned by %q, not by %s; restore its earlier version", d.PartitionColumns, PartitionColumn)
+	}
+	for _, want := range meta {
+		if i := d.Schema.Index(want.Name); i < 0 || !d.Schema[i].Equal(want.Type) {
+			return a.unsafe("has lost its column %s of type %s; restore its earlier version", want.Name, want.Type)
+		}
+	}
+	return nil
+}
+
+// CheckWritable also requires that the table is this cluster's, and that its
+// format allows a commit.
+func (a Archive) CheckWritable(s table.Snapshot, cluster string) error {
+	d := s.Definition()
+	if err := a.CheckReadable(d); err != nil {
+		return err
+	}
+	if owner := d.Properties[clusterProperty]; owner != cluster {
+		return a.unsafe("belongs to the cluster %q, and this broker is in %q; give each cluster a storagePath of its own", owner, cluster)
+	}
+	return s.Unwritable()
+}
+
+func (a Archive) unsafe(format string, args ...any) error {
+	return fmt.Errorf("%w: %s %s", table.ErrUnsafe, a.Store.URL(a.TableRoot()), fmt.Sprintf(format, args...))
+}
+
+// PayloadColumns returns the columns of a table that are not ours.
+func PayloadColumns(schema column.Schema) column.Schema { return schema.Without(metaNames...) }
+
+// WithPayloadColumns returns a table's schema with its payload columns replaced
+// by ones that extend them.
+func WithPayloadColumns(schema, payload column.Schema) column.Schema {
+	grown := slices.Clone(schema)
+	for _, f := range payload {
+		if i := grown.Index(f.Name); i >= 0 {
+			grown[i] = f
+		} else {
+			grown = slices.Insert(grown, grown.Index(trailing[0].Name), f)
+		}
+	}
+	return grown
+}
+
+// RowSchema is the schema of a table's data files: the metadata columns, less
+// the partition, and then the payload's.
+func RowSchema(schema column.Schema) column.Schema {
+	var row column.Schema
+	for _, f := range meta.Without(PartitionColumn) {
+		row = append(row, schema[schema.Index(f.Name)])
+	}
+	return append(row, PayloadColumns(schema)...)
+}

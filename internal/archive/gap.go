@@ -1,0 +1,33 @@
+package archive
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"time"
+
+	"github.com/offloader/offloader/internal/pulsar"
+)
+
+// Gap is a range of a partition that the broker could no longer give us.
+type Gap struct {
+	Partition int32
+	// The range lies between After and Before, and includes neither.
+	After, Before pulsar.Position
+	Reason        string
+	Found         time.Time
+}
+
+// PutGap records a gap. Recording the same range again changes nothing.
+func (a Archive) PutGap(ctx context.Context, g Gap) error {
+	document, err := json.Marshal(map[string]any{
+		"topic": a.Topic.String(), "partition": g.Partition,
+		"after": g.After.String(), "before": g.Before.String(),
+		"reason": g.Reason, "found": g.Found.UTC().Format(time.RFC3339),
+	})
+	if err != nil {
+		return err
+	}
+	name := fmt.Sprintf("%s.%d-%d.%d.json", sortable(g.After.Ledger), g.After.Entry+1, g.Before.Ledger, g.Before.Entry)
+	return a.createOnce(ctx, a.side("gaps", partitionFolder(g.Partition), name), append(document, '\n'))
+}

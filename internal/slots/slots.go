@@ -1,0 +1,57 @@
+// Package slots bounds work that alternates between the processor and a store.
+package slots
+
+import (
+	"context"
+	"sync"
+)
+
+// Pool lets some jobs compute at once, and as many more wait for storage.
+type Pool struct {
+	computing chan struct{}
+	// running bounds memory, which a job holds while it waits too.
+	running chan struct{}
+}
+
+// New returns a pool in which that many jobs compute at once.
+func New(threads int) *Pool {
+	return &Pool{computing: make(chan struct{}, threads), running: make(chan struct{}, 2*threads)}
+}
+
+// Run calls job once the pool has room for it, unless ctx ends first.
+func (p *Pool) Run(ctx context.Context, job func(*Slot) error) error {
+	select {
+	case p.running <- struct{}{}:
+		defer func() { <-p.running }()
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+	p.computing <- struct{}{}
+	defer func() { <-p.computing }()
+	return job(&Slot{pool: p})
+}
+
+// Slot is a job's right to compute.
+type Slot struct {
+	pool    *Pool
+	mu      sync.Mutex
+	waiting int
+}
+
+// Await lends the slot to another job while io runs. Calls may overlap, but all
+// must return before the job does.
+func (s *Slot) Await(io func() error) error {
+	s.mu.Lock()
+	if s.waiting++; s.waiting == 1 {
+		<-s.pool.computing
+	}
+	s.mu.Unlock()
+	defer func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		if s.waiting--; s.waiting == 0 {
+			s.pool.computing <- struct{}{}
+		}
+	}()
+	return io()
+}
