@@ -10,9 +10,12 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/offloader/offloader/internal/store"
+	"github.com/offloader/offloader/internal/store/gcs"
 	"github.com/offloader/offloader/internal/store/hadoop"
+	"github.com/offloader/offloader/internal/store/hdfs"
 	"github.com/offloader/offloader/internal/store/local"
 	"github.com/offloader/offloader/internal/store/metered"
+	"github.com/offloader/offloader/internal/store/s3"
 )
 
 // Options are the storage keys of offload.conf.
@@ -49,16 +52,16 @@ func Open(ctx context.Context, options Options) (*Connection, error) {
 	if err != nil {
 		return nil, err
 	}
-	kind, known := kinds[where.scheme]
-	if !known {
-		return nil, store.Misconfigured("storagePath cannot be on %s://; use a folder or a file:// URL", where.scheme)
+	if err := where.check(); err != nil {
+		return nil, err
 	}
-	c, meter := &Connection{Local: kind == "local"}, metered.New(kind)
-	inner, err := c.open(ctx, kind, where, settings, options, meter)
+	kind := kinds[where.scheme]
+	meter := metered.New(kind)
+	inner, disconnect, err := open(ctx, where, settings, options, meter)
 	if err != nil {
 		return nil, err
 	}
-	c.Store = meter.Store(inner)
+	c := &Connection{Store: meter.Store(inner), Local: kind == "local", release: []func(){disconnect}}
 
 	if options.Registerer != nil {
 		if err := options.Registerer.Register(meter); err != nil {
@@ -74,13 +77,23 @@ func Open(ctx context.Context, options Options) (*Connection, error) {
 }
 
 // kinds names the store behind each scheme.
-var kinds = map[string]string{"file": "local"}
+var kinds = map[string]string{"file": "local", "hdfs": "hdfs", "s3": "s3", "s3a": "s3", "gs": "gcs"}
 
-func (c *Connection) open(ctx context.Context, kind string, where location, settings *hadoop.Settings, options Options, meter *metered.Meter) (store.Store, error) {
-	if where.authority != "" && where.authority != "localhost" {
-		return nil, store.Misconfigured("storagePath names the host %q; a local folder takes three slashes, as in file:///var/lib/offloader", where.authority)
+// open returns the store, and a function that closes its connections.
+func open(ctx context.Context, where location, settings *hadoop.Settings, options Options, meter *metered.Meter) (store.Store, func(), error) {
+	switch kinds[where.scheme] {
+	case "s3":
+		return s3.New(ctx, s3.Options{Scheme: where.scheme, Bucket: where.authority, Path: where.path, Settings: settings, Wrap: meter.Transport})
+	case "gcs":
+		return gcs.New(ctx, gcs.Options{
+			Bucket: where.authority, Path: where.path, Project: options.GoogleProject, KeyFile: options.GoogleKeyFile,
+			Settings: settings, Wrap: meter.Transport,
+		})
+	case "hdfs":
+		s, err := hdfs.New(where.authority, where.path, settings)
+		return s, s.Close, err
 	}
-	return local.New(where.path), nil
+	return local.New(where.path), func() {}, nil
 }
 
 // Close releases the connections and metrics of the store.

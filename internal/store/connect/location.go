@@ -54,3 +54,29 @@ func locate(storagePath string, settings *hadoop.Settings) (location, error) {
 	}
 	return location{base.scheme, base.authority, path.Clean(l.path)}, nil
 }
+
+var bucketName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]*$`)
+
+// check refuses a resolved location that cannot work.
+func (l location) check() error {
+	switch kinds[l.scheme] {
+	case "":
+		return store.Misconfigured("storagePath cannot be on %s://; use a folder or a file://, hdfs://, s3a://, s3:// or gs:// URL", l.scheme)
+	case "local":
+		if l.authority != "" && l.authority != "localhost" {
+			return store.Misconfigured("storagePath names the host %q; a local folder takes three slashes, as in file:///var/lib/offloader", l.authority)
+		}
+	case "hdfs":
+		if l.authority == "" {
+			return store.Misconfigured("fs.defaultFS names no namenode; write hdfs://namenode:8020")
+		}
+	default:
+		if !bucketName.MatchString(l.authority) {
+			return store.Misconfigured("storagePath must begin with a bucket, as in %s://bucket/path; a server's address goes in the Hadoop settings", l.scheme)
+		}
+	}
+	if !path.IsAbs(l.path) && kinds[l.scheme] != "local" && strings.HasPrefix(l.path+"/", "../") {
+		return store.Misconfigured("storagePath cannot begin with .. on %s://", l.scheme)
+	}
+	return nil
+}

@@ -17,10 +17,10 @@ import (
 )
 
 // large is more than any store sends in one request.
-const large = 11<<20 + 3
+const large = 13<<20 + 3
 
 func objectsOfEverySizeReadBack(t subject) {
-	for _, size := range []int{0, 1, 70_000, 5 << 20, 10 << 20, large} {
+	for _, size := range []int{0, 1, 70_000, 12 << 20, large, 18 << 20} {
 		dir, data := fmt.Sprint("a/b/", size), Bytes(size)
 		upload, err := t.s.Write(t.Context(), dir+"/object")
 		t.must(err)
@@ -122,16 +122,10 @@ func cancelledCallsHaveNoEffect(t subject) {
 	upload := t.startUpload(ctx, "upload", 10)
 	cancel()
 	t.wantError(upload.Commit(), context.Canceled)
-	for _, err := range t.tryEverything(ctx, "kept") {
+	for _, err := range TryEverything(ctx, t.s, "kept") {
 		t.wantError(err, context.Canceled)
 	}
 	t.wantListing(".", "", "kept")
-}
-
-func (t subject) tryEverything(ctx context.Context, name string) []error {
-	_, readErr := store.ReadAll(ctx, t.s, name)
-	_, listErr := t.s.List(ctx, name, "")
-	return []error{readErr, listErr, store.Put(ctx, t.s, name, nil), t.s.Create(ctx, name, nil), t.s.Delete(ctx, name)}
 }
 
 func createKeepsTheFirstObject(t subject) {
@@ -227,7 +221,7 @@ func awkwardNamesSurvive(t subject) {
 
 func namesOutsideTheRootAreRefused(t subject) {
 	for _, name := range []string{"", "..", "../x", "a/../../x", "/x", "a//b", "a/", "a/./b", "nul\x00", "\xff"} {
-		for _, err := range t.tryEverything(t.Context(), name) {
+		for _, err := range TryEverything(t.Context(), t.s, name) {
 			t.wantError(err, fs.ErrInvalid)
 		}
 	}

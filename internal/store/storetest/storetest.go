@@ -3,6 +3,7 @@ package storetest
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"io/fs"
 	"math/rand/v2"
@@ -42,6 +43,13 @@ func Bytes(n int) []byte {
 	data := make([]byte, n)
 	_, _ = rand.NewChaCha8([32]byte{byte(n), byte(n >> 8), byte(n >> 16)}).Read(data)
 	return data
+}
+
+// TryEverything returns the outcome of each operation on one name.
+func TryEverything(ctx context.Context, s store.Store, name string) []error {
+	_, readErr := store.ReadAll(ctx, s, name)
+	_, listErr := s.List(ctx, name, "")
+	return []error{readErr, listErr, store.Put(ctx, s, name, nil), s.Create(ctx, name, nil), s.Delete(ctx, name)}
 }
 
 // subject is a store under test.

@@ -1,0 +1,130 @@
+// Package bucket makes a store out of the bare requests of an object store.
+package bucket
+
+import (
+	"cmp"
+	"context"
+	"io"
+	"io/fs"
+	"slices"
+	"strings"
+
+	"github.com/offloader/offloader/internal/store"
+	"github.com/offloader/offloader/internal/store/remote"
+)
+
+// API makes single tries, and reports them as package remote describes. Any
+// call may be repeated after a fault.
+type API interface {
+	// Get takes the value of a Range header, which may be empty.
+	Get(ctx context.Context, key, byteRange string) (Download, error)
+	Put(ctx context.Context, key string, body *Payload, ifAbsent bool) error
+	Begin(ctx context.Context, key string) (Multipart, error)
+	// List returns one level under prefix, from about the key start on, with
+	// whole keys as names. The token of the first page, and that after the
+	// last, is empty.
+	List(ctx context.Context, prefix, start, token string) (entries []store.Entry, next string, err error)
+	Delete(ctx context.Context, key string) error
+}
+
+// Download is the reply to a Get. It is zero if the range is past the end.
+type Download struct {
+	remote.Stream
+	ContentRange string
+}
+
+// Store is a [store.Store] under a prefix of a bucket.
+type Store struct {
+	api         API
+	url, prefix string
+	limits      remote.Limits
+}
+
+// New returns the store under path in the bucket at bucketURL.
+func New(api API, bucketURL, path string, limits remote.Limits) *Store {
+	path = strings.Trim(path, "/")
+	s := &Store{api: api, url: store.JoinURL(bucketURL, path), limits: limits}
+	if path != "" {
+		s.prefix = path + "/"
+	}
+	return s
+}
+
+// URL implements [store.Store].
+func (s *Store) URL(name string) string { return store.JoinURL(s.url, name) }
+
+// do retries one request about a name.
+func (s *Store) do(ctx context.Context, op store.Op, name string, try func() error) error {
+	if err := store.Check(op, name); err != nil {
+		return err
+	}
+	return remote.Describe(op, s.URL(name), s.limits.Retry(ctx, try))
+}
+
+// Read implements [store.Store].
+func (s *Store) Read(ctx context.Context, name string, offset, length int64) (io.ReadCloser, error) {
+	if err := store.CheckRead(name, offset); err != nil {
+		return nil, err
+	}
+	return s.limits.Read(ctx, s.URL(name), offset, length, func(offset, length int64) (remote.Stream, error) {
+		download, err := s.api.Get(ctx, s.prefix+name, rangeHeader(offset, length))
+		if err == nil && download.Body != nil {
+			if err = download.check(offset); err != nil {
+				_ = download.Body.Close()
+			}
+		}
+		return download.Stream, err
+	})
+}
+
+// Create implements [store.Store]. It is always one request, because some
+// imitations of S3 ignore the condition on a multipart upload.
+func (s *Store) Create(ctx context.Context, name string, data []byte) error {
+	body := &Payload{borrowed: data}
+	defer body.release()
+	return s.do(ctx, store.OpCreate, name, func() error { return s.api.Put(ctx, s.prefix+name, body, true) })
+}
+
+// List implements [store.Store].
+func (s *Store) List(ctx context.Context, dir, after string) ([]store.Entry, error) {
+	prefix, start := s.prefix, ""
+	if dir != "." {
+		prefix += dir + "/"
+	}
+	if after != "" {
+		start = prefix + after
+	}
+	var entries, page []store.Entry
+	for token, next := "", ""; ; token = next {
+		err := s.do(ctx, store.OpList, dir, func() (err error) {
+			page, next, err = s.api.List(ctx, prefix, start, token)
+			return err
+		})
+		if err != nil {
+			return nil, err
+		}
+		for _, entry := range page {
+			// This also drops the empty object by which Hadoop marks dir itself.
+			entry.Name = strings.TrimSuffix(strings.TrimPrefix(entry.Name, prefix), "/")
+			if entry.Name > after {
+				entries = append(entries, entry)
+			}
+		}
+		if next == "" {
+			break
+		}
+	}
+	// The server sorts a folder by its name with a slash, and may repeat it.
+	slices.SortFunc(entries, func(a, b store.Entry) int { return cmp.Compare(a.Name, b.Name) })
+	return slices.Compact(entries), nil
+}
+
+// Delete implements [store.Store].
+func (s *Store) Delete(ctx context.Context, name string) error {
+	return s.do(ctx, store.OpDelete, name, func() error {
+		if err := s.api.Delete(ctx, s.prefix+name); err != fs.ErrNotExist {
+			return err
+		}
+		return nil
+	})
+}

@@ -1,0 +1,145 @@
+// Package gcs keeps objects in Google Cloud Storage, through its JSON API.
+package gcs
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"io/fs"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+
+	"golang.org/x/oauth2"
+	"google.golang.org/api/googleapi"
+	"google.golang.org/api/storage/v1"
+
+	"github.com/offloader/offloader/internal/store"
+	"github.com/offloader/offloader/internal/store/bucket"
+	"github.com/offloader/offloader/internal/store/remote"
+)
+
+const contentType = "application/octet-stream"
+
+var castagnoli = crc32.MakeTable(crc32.Castagnoli)
+
+// api implements [bucket.API].
+type api struct {
+	objects      *storage.ObjectsService
+	client       *http.Client
+	root, bucket string
+}
+
+func (a *api) Get(ctx context.Context, key, byteRange string) (bucket.Download, error) {
+	call := a.objects.Get(a.bucket, key).Context(ctx)
+	if byteRange != "" {
+		call.Header().Set("Range", byteRange)
+	}
+	reply, err := call.Download()
+	switch {
+	case statusOf(err) == http.StatusRequestedRangeNotSatisfiable:
+		return bucket.Download{}, nil
+	case err != nil:
+		return bucket.Download{}, a.objectFault(ctx, key, err)
+	}
+	stream := remote.Stream{Body: reply.Body, Length: reply.ContentLength, Version: reply.Header.Get("X-Goog-Generation")}
+	return bucket.Download{Stream: stream, ContentRange: reply.Header.Get("Content-Range")}, nil
+}
+
+func (a *api) Put(ctx context.Context, key string, body *bucket.Payload, ifAbsent bool) error {
+	object := &storage.Object{Name: key, Crc32c: bucket.EncodeCRC(body.CRC(0, castagnoli))}
+	// With no chunk size the client neither buffers nor retries.
+	call := a.objects.Insert(a.bucket, object).Context(ctx).Fields("name").
+		Media(body.Reader(), googleapi.ChunkSize(0), googleapi.ContentType(contentType))
+	if ifAbsent {
+		call.IfGenerationMatch(0)
+	}
+	_, err := call.Do()
+	if ifAbsent && statusOf(err) == http.StatusPreconditionFailed {
+		return fs.ErrExist
+	}
+	return a.fault(err)
+}
+
+func (a *api) List(ctx context.Context, prefix, start, token string) ([]store.Entry, string, error) {
+	call := a.objects.List(a.bucket).Context(ctx).Prefix(prefix).Delimiter("/").Fields("nextPageToken,prefixes,items(name,size,updated)")
+	if start != "" {
+		call.StartOffset(start)
+	}
+	if token != "" {
+		call.PageToken(token)
+	}
+	page, err := call.Do()
+	if err != nil {
+		return nil, "", a.fault(err)
+	}
+	var entries []store.Entry
+	for _, object := range page.Items {
+		modified, err := time.Parse(time.RFC3339, object.Updated)
+		if err != nil {
+			return nil, "", fmt.Errorf("the time of %q: %w", object.Name, err)
+		}
+		entries = append(entries, store.Entry{Name: object.Name, Size: int64(object.Size), Modified: modified})
+	}
+	for _, folder := range page.Prefixes {
+		entries = append(entries, store.Entry{Name: folder, IsDir: true})
+	}
+	return entries, page.NextPageToken, nil
+}
+
+func (a *api) Delete(ctx context.Context, key string) error {
+	return a.objectFault(ctx, key, a.objects.Delete(a.bucket, key).Context(ctx).Do())
+}
+
+// statusOf returns 0 if there was no refusal.
+func statusOf(err error) int {
+	if refusal, ok := errors.AsType[*googleapi.Error](err); ok {
+		return refusal.Code
+	}
+	return 0
+}
+
+// objectFault is fault for a request whose 404 may be about the object or the
+// bucket. Only the words of the reply tell which; without them, it asks.
+func (a *api) objectFault(ctx context.Context, key string, err error) error {
+	if statusOf(err) != http.StatusNotFound {
+		return a.fault(err)
+	}
+	if strings.Contains(err.Error(), "No such object") {
+		return fs.ErrNotExist
+	}
+	_, err = a.objects.List(a.bucket).Context(ctx).Prefix(key).MaxResults(1).Fields("kind").Do()
+	return cmp.Or(a.fault(err), fs.ErrNotExist)
+}
+
+// fault classifies an error of the client, and cuts it down to what helps.
+func (a *api) fault(err error) error {
+	if err == nil {
+		return nil
+	}
+	if denial, ok := errors.AsType[*oauth2.RetrieveError](err); ok {
+		status := denial.Response.StatusCode
+		if status == http.StatusBadRequest || status == http.StatusUnauthorized || status == http.StatusForbidden {
+			return fmt.Errorf("%w: Google gave no token (HTTP %d); check that the key is current and the clock is right", store.ErrCredentials, status)
+		}
+		return fmt.Errorf("get a token: HTTP %d", status)
+	}
+	if request, ok := errors.AsType[*url.Error](err); ok && errors.Is(err, store.ErrCredentials) {
+		return request.Err
+	}
+	refusal, ok := errors.AsType[*googleapi.Error](err)
+	if !ok {
+		return bucket.NetworkFault(err)
+	}
+	message := cmp.Or(refusal.Message, refusal.Body, http.StatusText(refusal.Code))
+	switch {
+	case refusal.Code == http.StatusNotFound:
+		return store.Misconfigured("there is no bucket %q; create it, or correct storagePath", a.bucket)
+	case strings.Contains(message, "CRC32C"): // damaged on the way
+		return errors.New(message)
+	}
+	return bucket.StatusFault(refusal.Code, message, "roles/storage.objectUser on the bucket")
+}

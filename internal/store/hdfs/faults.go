@@ -1,0 +1,74 @@
+package hdfs
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"strings"
+
+	gohdfs "github.com/colinmarc/hdfs/v2"
+	krb "github.com/jcmturner/gokrb5/v8/client"
+
+	"github.com/offloader/offloader/internal/store"
+	"github.com/offloader/offloader/internal/store/remote"
+)
+
+// exception returns the simple name and the first line of a Java exception.
+func exception(err error) (class, message string) {
+	var thrown gohdfs.Error
+	if !errors.As(err, &thrown) {
+		return "", ""
+	}
+	message, _, _ = strings.Cut(thrown.Message(), "\n")
+	return thrown.Exception()[strings.LastIndex(thrown.Exception(), ".")+1:], message
+}
+
+// fault classifies an error of the library, and cuts it down to what helps.
+func (p *pool) fault(err error) error {
+	if remote.IsAnswer(err) {
+		return err
+	}
+	class, message := exception(err)
+	switch text := err.Error(); {
+	case class == "AccessControlException":
+		return fmt.Errorf("%w: %s", fs.ErrPermission, message)
+	case errors.Is(err, fs.ErrPermission):
+		return fmt.Errorf("%w: the HDFS user %q needs to read and write under storagePath", fs.ErrPermission, p.options.User)
+	case strings.HasSuffix(class, "QuotaExceededException"), class == "QuotaByStorageTypeExceededException", class == "FSLimitException$MaxDirectoryItemsExceededException":
+		return fmt.Errorf("%w: %s", store.ErrFull, message)
+	case class == "InvalidPathException", class == "ParentNotDirectoryException", class == "FSLimitException$PathComponentTooLongException":
+		return fmt.Errorf("%w: %s", fs.ErrInvalid, message)
+	case strings.Contains(message, "minReplication"):
+		// The namenode does not say which, and the second passes.
+		return fmt.Errorf("the datanodes are full or down: %s", message)
+	case class != "":
+		return fmt.Errorf("%s: %s", class, message)
+	case store.IsPermanent(err):
+		return err
+	case p.kerberos == nil && strings.Contains(text, "unexpected sequence number"):
+		// That is how the library reports a refused handshake.
+		return fmt.Errorf("%w: the namenode refused simple authentication; set hadoop.security.authentication to kerberos", store.ErrCredentials)
+	case strings.Contains(text, "KDC_ERR_S_PRINCIPAL_UNKNOWN"):
+		return store.Misconfigured("the KDC does not know the namenode's principal; check dfs.namenode.kerberos.principal")
+	default:
+		// The chain is dropped because an io.EOF in it would mislead.
+		return errors.New(text)
+	}
+}
+
+func (k *kerberos) login() (*krb.Client, error) {
+	keys, err := k.loadKeytab()
+	if err != nil {
+		return nil, fmt.Errorf("%w: %v", store.ErrCredentials, err)
+	}
+	// Active Directory does not negotiate FAST.
+	client := krb.NewWithKeytab(k.name, k.realm, keys, k.config, krb.DisablePAFXFAST(true))
+	err = client.Login()
+	switch {
+	case err == nil:
+		return client, nil
+	case strings.Contains(err.Error(), "Networking_Error"):
+		return nil, fmt.Errorf("reach the KDC: %v", err)
+	}
+	return nil, fmt.Errorf("%w: Kerberos login as %s@%s with %s: %v", store.ErrCredentials, k.name, k.realm, k.keytabFile, err)
+}

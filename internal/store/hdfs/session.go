@@ -1,0 +1,181 @@
+package hdfs
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"reflect"
+	"slices"
+	"sync"
+	"time"
+
+	gohdfs "github.com/colinmarc/hdfs/v2"
+	krb "github.com/jcmturner/gokrb5/v8/client"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoreflect"
+	"google.golang.org/protobuf/reflect/protoregistry"
+
+	"github.com/offloader/offloader/internal/store/remote"
+)
+
+const (
+	maxIdleSessions = 8
+	// A session retires before its ticket or its data encryption key expires.
+	sessionLifetime = 30 * time.Minute
+)
+
+// pool lends out sessions, each to one operation at a time. The library's
+// client takes no context, makes one call at a time and has unguarded caches,
+// so it cannot be shared; alone, it can be stopped by closing its sockets.
+type pool struct {
+	options  gohdfs.ClientOptions
+	kerberos *kerberos // nil for simple authentication
+	limits   remote.Limits
+
+	mu     sync.Mutex
+	idle   []*session
+	first  int // the namenode to try first
+	closed bool
+}
+
+type session struct {
+	*gohdfs.Client
+	login *krb.Client
+	born  time.Time
+	first int
+
+	hangUp  context.CancelFunc // closes every socket, now and later
+	unwatch func() bool        // detaches the borrower's context
+}
+
+// get lends a session, which stops working when ctx ends.
+func (p *pool) get(ctx context.Context) (*session, error) {
+	p.mu.Lock()
+	var s *session
+	if n := len(p.idle); n > 0 {
+		s, p.idle = p.idle[n-1], p.idle[:n-1]
+	}
+	first := p.first
+	p.mu.Unlock()
+	if s == nil {
+		return p.connect(ctx, first)
+	}
+	s.unwatch = context.AfterFunc(ctx, s.hangUp)
+	return s, nil
+}
+
+func (p *pool) connect(ctx context.Context, first int) (s *session, err error) {
+	alive, hangUp := context.WithCancel(context.Background())
+	s = &session{born: time.Now(), first: first, hangUp: hangUp, unwatch: context.AfterFunc(ctx, hangUp)}
+	dial := func(_ context.Context, network, address string) (net.Conn, error) {
+		conn, err := p.limits.Dial(alive, network, address)
+		if err != nil {
+			return nil, err
+		}
+		return watchedConn{conn, context.AfterFunc(alive, func() { _ = conn.Close() })}, nil
+	}
+	options := p.options
+	options.Addresses = slices.Concat(options.Addresses[first:], options.Addresses[:first])
+	options.NamenodeDialFunc, options.DatanodeDialFunc = dial, dial
+	if p.kerberos != nil {
+		s.login, err = p.kerberos.login()
+		options.KerberosClient = s.login
+	}
+	if err == nil {
+		s.Client, err = gohdfs.NewClient(options)
+	}
+	if err != nil {
+		p.put(s, err)
+		return nil, err
+	}
+	return s, nil
+}
+
+type watchedConn struct {
+	net.Conn
+	unwatch func() bool
+}
+
+func (c watchedConn) Close() error {
+	c.unwatch()
+	return c.Conn.Close()
+}
+
+// put takes a session back, with the outcome of its work.
+func (p *pool) put(s *session, outcome error) {
+	intact, retired := s.unwatch(), []*session{s}
+	p.mu.Lock()
+	switch {
+	case !intact || p.closed:
+	case !remote.IsAnswer(outcome):
+		// The idle ones may be as stale. And the library moves on from a
+		// namenode that refuses, but never from one that hangs.
+		retired, p.idle = append(retired, p.idle...), nil
+		p.first = (s.first + 1) % len(p.options.Addresses)
+	case len(p.idle) < maxIdleSessions && time.Since(s.born) < sessionLifetime:
+		retired, p.idle = nil, append(p.idle, s)
+	}
+	p.mu.Unlock()
+	closeAll(retired)
+}
+
+// once lends a session to some work, and classifies the outcome.
+func (p *pool) once(ctx context.Context, work func(*session) error) error {
+	s, err := p.get(ctx)
+	if err == nil {
+		err = work(s)
+		p.put(s, err)
+	}
+	return p.fault(err)
+}
+
+func (p *pool) close() {
+	p.mu.Lock()
+	idle := p.idle
+	p.idle, p.closed = nil, true
+	p.mu.Unlock()
+	closeAll(idle)
+}
+
+func closeAll(sessions []*session) {
+	for _, s := range sessions {
+		s.close()
+	}
+}
+
+func (s *session) close() {
+	s.unwatch()
+	s.hangUp()
+	if s.Client != nil {
+		_ = s.Close()
+	}
+	if s.login != nil {
+		s.login.Destroy()
+	}
+}
+
+// call makes a namenode call that the library does not offer, over its own
+// connection and so with its Kerberos and failover. The connection is a private
+// field and the messages are internal types: if an upgrade moves them, every
+// write fails, and so does a test that needs no cluster.
+func (s *session) call(method, messages string, fields map[protoreflect.Name]any) error {
+	type executor interface {
+		Execute(method string, request, response proto.Message) error
+	}
+	var namenode executor
+	if field := reflect.ValueOf(s.Client).Elem().FieldByName("namenode"); field.Kind() == reflect.Pointer {
+		namenode, _ = reflect.NewAt(field.Type().Elem(), field.UnsafePointer()).Interface().(executor)
+	}
+	prefix := protoreflect.FullName("hadoop.hdfs." + messages)
+	requestType, requestErr := protoregistry.GlobalTypes.FindMessageByName(prefix + "RequestProto")
+	responseType, responseErr := protoregistry.GlobalTypes.FindMessageByName(prefix + "ResponseProto")
+	if namenode == nil || requestErr != nil || responseErr != nil {
+		return fmt.Errorf("%s with this version of colinmarc/hdfs: %w", method, errors.ErrUnsupported)
+	}
+	request := requestType.New()
+	for name, value := range fields {
+		request.Set(request.Descriptor().Fields().ByName(name), protoreflect.ValueOf(value))
+	}
+	return namenode.Execute(method, request.Interface(), responseType.New().Interface())
+}

@@ -1,0 +1,174 @@
+// Package s3 keeps objects in Amazon S3 or in a store that imitates it.
+package s3
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"io/fs"
+	"net/http"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	sdk "github.com/aws/aws-sdk-go-v2/service/s3"
+	"github.com/aws/aws-sdk-go-v2/service/s3/types"
+
+	"github.com/offloader/offloader/internal/store"
+	"github.com/offloader/offloader/internal/store/bucket"
+	"github.com/offloader/offloader/internal/store/remote"
+)
+
+// api implements [bucket.API].
+type api struct {
+	client           *sdk.Client
+	bucket           string
+	encrypt, decrypt headers
+	checksums        bool
+	region           atomic.Value // a string
+	guessRegion      bool         // none was set, so S3 may correct ours
+}
+
+func (a *api) inRegion(o *sdk.Options) { o.Region = a.region.Load().(string) }
+
+func (a *api) checksum(body *bucket.Payload) *string {
+	if !a.checksums {
+		return nil
+	}
+	return new(bucket.EncodeCRC(body.CRC(0, crc32.IEEETable)))
+}
+
+func (a *api) Get(ctx context.Context, key, byteRange string) (bucket.Download, error) {
+	out, err := a.client.GetObject(ctx, &sdk.GetObjectInput{Bucket: &a.bucket, Key: &key, Range: optional(byteRange)}, a.inRegion, a.decrypt.apply)
+	switch {
+	case codeOf(err) == "NoSuchKey":
+		return bucket.Download{}, fs.ErrNotExist
+	case statusOf(err) == http.StatusRequestedRangeNotSatisfiable:
+		return bucket.Download{}, nil
+	case err != nil:
+		return bucket.Download{}, a.fault(err)
+	}
+	stream := remote.Stream{Body: out.Body, Length: *cmp.Or(out.ContentLength, new(int64(-1))), Version: aws.ToString(out.ETag)}
+	return bucket.Download{Stream: stream, ContentRange: aws.ToString(out.ContentRange)}, nil
+}
+
+func (a *api) Put(ctx context.Context, key string, body *bucket.Payload, ifAbsent bool) error {
+	in := &sdk.PutObjectInput{Bucket: &a.bucket, Key: &key, Body: body.Reader(), ContentLength: new(body.Size()), ChecksumCRC32: a.checksum(body)}
+	if ifAbsent {
+		in.IfNoneMatch = new("*")
+	}
+	_, err := a.client.PutObject(ctx, in, a.inRegion, a.encrypt.apply)
+	switch status := statusOf(err); {
+	case ifAbsent && status == http.StatusPreconditionFailed:
+		return fs.ErrExist
+	case ifAbsent && status == http.StatusNotImplemented && a.encrypt == nil: // or else it may mean the encryption
+		return fmt.Errorf("%w: it does not implement If-None-Match; upgrade the store or use another", store.ErrUnsafe)
+	}
+	return a.fault(err)
+}
+
+func (a *api) List(ctx context.Context, prefix, start, token string) ([]store.Entry, string, error) {
+	out, err := a.client.ListObjectsV2(ctx, &sdk.ListObjectsV2Input{
+		Bucket: &a.bucket, Prefix: &prefix, Delimiter: new("/"), StartAfter: optional(start), ContinuationToken: optional(token),
+	}, a.inRegion)
+	if err != nil {
+		return nil, "", a.fault(err)
+	}
+	var entries []store.Entry
+	for _, object := range out.Contents {
+		entries = append(entries, store.Entry{Name: aws.ToString(object.Key), Size: aws.ToInt64(object.Size), Modified: aws.ToTime(object.LastModified)})
+	}
+	for _, folder := range out.CommonPrefixes {
+		entries = append(entries, store.Entry{Name: aws.ToString(folder.Prefix), IsDir: true})
+	}
+	if !aws.ToBool(out.IsTruncated) {
+		return entries, "", nil
+	}
+	next := aws.ToString(out.NextContinuationToken)
+	if next == "" || next == token {
+		return nil, "", store.Misconfigured("the server cut a listing short with no way to go on; it must support ListObjectsV2")
+	}
+	return entries, next, nil
+}
+
+func (a *api) Delete(ctx context.Context, key string) error {
+	_, err := a.client.DeleteObject(ctx, &sdk.DeleteObjectInput{Bucket: &a.bucket, Key: &key}, a.inRegion)
+	if codeOf(err) == "NoSuchKey" {
+		return fs.ErrNotExist
+	}
+	return a.fault(err)
+}
+
+// markKey is the metadata by which an upload knows its own object.
+const markKey = "offloader-upload"
+
+func (a *api) Begin(ctx context.Context, key string) (bucket.Multipart, error) {
+	mark := rand.Text()
+	in := &sdk.CreateMultipartUploadInput{Bucket: &a.bucket, Key: &key, Metadata: map[string]string{markKey: mark}}
+	if a.checksums {
+		in.ChecksumAlgorithm = types.ChecksumAlgorithmCrc32
+	}
+	out, err := a.client.CreateMultipartUpload(ctx, in, a.inRegion, a.encrypt.apply)
+	if err != nil {
+		return nil, a.fault(err)
+	}
+	return &multipart{api: a, key: key, mark: mark, id: out.UploadId}, nil
+}
+
+type multipart struct {
+	*api
+	key, mark string
+	id        *string
+
+	mu    sync.Mutex
+	parts []types.CompletedPart
+}
+
+func (m *multipart) InOrder() bool { return false }
+
+func (m *multipart) Send(ctx context.Context, part bucket.Part) error {
+	checksum := m.checksum(part.Payload)
+	out, err := m.client.UploadPart(ctx, &sdk.UploadPartInput{
+		Bucket: &m.bucket, Key: &m.key, UploadId: m.id, PartNumber: &part.Number,
+		Body: part.Reader(), ContentLength: new(part.Size()), ChecksumCRC32: checksum,
+	}, m.inRegion, m.decrypt.apply)
+	if err != nil {
+		return m.fault(err)
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.parts = append(m.parts, types.CompletedPart{PartNumber: &part.Number, ETag: out.ETag, ChecksumCRC32: checksum})
+	return nil
+}
+
+func (m *multipart) Complete(ctx context.Context) error {
+	slices.SortFunc(m.parts, func(a, b types.CompletedPart) int { return cmp.Compare(*a.PartNumber, *b.PartNumber) })
+	_, err := m.client.CompleteMultipartUpload(ctx, &sdk.CompleteMultipartUploadInput{
+		Bucket: &m.bucket, Key: &m.key, UploadId: m.id, MultipartUpload: &types.CompletedMultipartUpload{Parts: m.parts},
+	}, m.inRegion, m.decrypt.apply)
+	if codeOf(err) != "NoSuchUpload" {
+		return m.fault(err)
+	}
+	// An earlier try may have completed it and lost the reply.
+	head, headErr := m.client.HeadObject(ctx, &sdk.HeadObjectInput{Bucket: &m.bucket, Key: &m.key}, m.inRegion, m.decrypt.apply)
+	if headErr == nil && head.Metadata[markKey] == m.mark {
+		return nil
+	}
+	return errors.New("the server no longer knows the upload")
+}
+
+func (m *multipart) Abort(ctx context.Context) error {
+	_, err := m.client.AbortMultipartUpload(ctx, &sdk.AbortMultipartUploadInput{Bucket: &m.bucket, Key: &m.key, UploadId: m.id}, m.inRegion)
+	return err
+}
+
+func optional(text string) *string {
+	if text == "" {
+		return nil
+	}
+	return &text
+}
