@@ -1,0 +1,27 @@
+package offloader.plugin;
+
+import java.net.URLEncoder;
+import java.nio.charset.StandardCharsets;
+import java.util.Map;
+
+/** Names a ledger. The topic is the managed ledger's name, exactly as the broker gave it. */
+record Ledger(String topic, long id) {
+    static final String TOPIC_KEY = "ManagedLedgerName";
+
+    static Ledger of(long id, Map<String, String> brokerMetadata) {
+        return new Ledger(brokerMetadata.get(TOPIC_KEY), id);
+    }
+
+    /** Returns the path and query of this ledger, or of a resource below it such as "/seal". */
+    String target(String resource) {
+        if (topic == null) {
+            throw new IllegalArgumentException("the broker did not name the topic; use Pulsar 3.0 or later");
+        }
+        return "/v1/ledgers/" + id + resource + "?topic=" + URLEncoder.encode(topic, StandardCharsets.UTF_8);
+    }
+
+    @Override
+    public String toString() {
+        return "ledger " + id + " of " + topic;
+    }
+}
