@@ -3,7 +3,6 @@ package parquet
 import (
 	"encoding/binary"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/apache/arrow-go/v18/parquet/compress"
@@ -113,6 +112,3 @@ func (c *compressor) store(codec Codec, page []byte) ([]byte, error) {
 	}
 	return c.out, nil
 }
-
-// resize returns a slice of n items with any content, in s's memory if it fits.
-func resize[T any](s []T, n int) []T { return slices.Grow(s[:0], n)[:n] }

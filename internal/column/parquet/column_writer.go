@@ -29,12 +29,12 @@ type columnWriter struct {
 	wantsBounds bool
 	stats       column.Stats
 	fileBounds  bounds
+	dictionary  *dictionary
 	toStore     int // pages to go before compression is tried again
 
 	// The open chunk.
 	chunk       format.Chunk
 	chunkBounds bounds
-	dictionary  *dictionary
 	fellBack    bool                  // its further pages do without the dictionary
 	locations   []format.PageLocation // in the spool
 	pageBounds  []format.PageBounds
@@ -119,15 +119,13 @@ func (c *columnWriter) encode(e *pageEncoder, values *column.Buffer, b *bounds, 
 			}
 			e.page = e.page[:start]
 		}
-		if c.dictionary == nil {
-			c.dictionary = newDictionary()
+		if len(c.locations) == 0 {
+			c.dictionary.reset()
 		}
 		if e.numbered(values, c.dictionary, constant) {
 			return format.RLEDictionary
 		}
-		if c.fellBack = true; len(c.locations) == 0 {
-			c.dropDictionary()
-		}
+		c.fellBack = true
 	}
 	if deltas {
 		if used, ok := e.delta(values, c.Type, b); ok {
@@ -138,10 +136,7 @@ func (c *columnWriter) encode(e *pageEncoder, values *column.Buffer, b *bounds, 
 	return format.Plain
 }
 
-func (c *columnWriter) dropDictionary() {
-	dictionaries.Put(c.dictionary)
-	c.dictionary = nil
-}
+func (c *columnWriter) usesDictionary() bool { return c.chunk.DataPages[format.RLEDictionary] > 0 }
 
 // spoolPage compresses the page that was just encoded, completes its header
 // and puts both in the spool.
@@ -193,7 +188,7 @@ func (c *columnWriter) recordPage(b *bounds, nulls int64) {
 func (c *columnWriter) held() int {
 	const locationSize, pageBoundsSize = 24, 64
 	size := locationSize*len(c.locations) + pageBoundsSize*len(c.pageBounds) + len(c.boundBytes)
-	if c.dictionary != nil {
+	if c.usesDictionary() {
 		size += c.dictionary.size()
 	}
 	return size
@@ -233,10 +228,9 @@ func (c *columnWriter) closeChunk(w *Writer) (format.Chunk, error) {
 }
 
 func (c *columnWriter) sendDictionary(w *Writer) error {
-	if c.dictionary == nil {
+	if !c.usesDictionary() {
 		return nil
 	}
-	defer c.dropDictionary()
 	entries := c.dictionary.values
 	entries.Words = c.dictionary.keys
 	w.pages.page = w.pages.page[:0]

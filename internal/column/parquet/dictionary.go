@@ -5,7 +5,6 @@ import (
 	"encoding/binary"
 	"hash/maphash"
 	"math/rand/v2"
-	"sync"
 
 	"github.com/offloader/offloader/internal/column"
 )
@@ -41,20 +40,19 @@ type dictionary struct {
 	seen   int           // values looked up before the current page
 }
 
-var dictionaries = sync.Pool{New: func() any { return new(dictionary) }}
-
-func newDictionary() *dictionary {
-	d := dictionaries.Get().(*dictionary)
+// reset prepares the dictionary for a chunk.
+func (d *dictionary) reset() {
 	d.truncate(0)
 	d.seen = 0
 	d.rehash(minSlots)
-	return d
 }
 
 // size is the memory in use, which is more than the dictionary takes in a file.
 func (d *dictionary) size() int {
 	return len(d.values.Bytes) + 4*len(d.values.Ends) + 8*len(d.keys) + 2*len(d.slots)
 }
+
+func (d *dictionary) capacity() int { return capacity(&d.values) + 8*cap(d.keys) + 2*cap(d.slots) }
 
 // truncate drops the later entries. Nothing can be looked up afterwards.
 func (d *dictionary) truncate(entries int) {

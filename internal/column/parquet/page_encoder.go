@@ -38,7 +38,7 @@ func (e *pageEncoder) levels(levels []uint8, highest uint8) {
 // narrowDecimals returns decimals in their physical type, as words or bytes.
 func (e *pageEncoder) narrowDecimals(values *column.Buffer, leaf *storedLeaf) (*column.Buffer, error) {
 	out, size := &e.decimals, valueSize(&leaf.SchemaElement)
-	out.Words, out.Bytes, out.Ends = out.Words[:0], out.Bytes[:0], out.Ends[:0]
+	clearValues(out)
 	for i := range values.Ends {
 		value := values.Value(i)
 		if len(value) != decimalSize {

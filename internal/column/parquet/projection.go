@@ -141,9 +141,3 @@ func (o *origin) translate(out *column.Buffer, first int) {
 		clear(extend(&out.Rep, len(out.Def)-len(out.Rep)))
 	}
 }
-
-// extend adds n items with any content to a slice, and returns them.
-func extend[T any](s *[]T, n int) []T {
-	*s = slices.Grow(*s, n)[:len(*s)+n]
-	return (*s)[len(*s)-n:]
-}

@@ -104,25 +104,28 @@ var otherEncodings = map[format.Type][]format.Encoding{
 	format.FixedLenByteArray: {format.Plain, format.ByteStreamSplit},
 }
 
+// rewrite has Arrow write the sample again, in a random shape.
+func rewrite(r *rand.Rand, s sample) []byte {
+	options := []arrowparquet.WriterProperty{
+		arrowparquet.WithCompression(compress.Compression(allCodecs[r.IntN(len(allCodecs))])),
+		arrowparquet.WithDataPageVersion(arrowparquet.DataPageVersion(r.IntN(2))),
+		arrowparquet.WithPageIndexEnabled(r.IntN(2) == 0), arrowparquet.WithStoreDecimalAsInteger(true),
+		arrowparquet.WithDataPageSize(1 << (6 + r.IntN(8))), arrowparquet.WithBatchSize(1 + r.Int64N(200)),
+	}
+	for _, leaf := range must(layOut(s.schema)).leaves {
+		choices, path := otherEncodings[leaf.Type], strings.Join(leaf.path, ".")
+		// Arrow's dictionary would merge the NaNs.
+		options = append(options, arrowparquet.WithDictionaryFor(path, !isFloat(leaf.Type) && r.IntN(3) == 0),
+			arrowparquet.WithEncodingFor(path, arrowparquet.Encoding(choices[r.IntN(len(choices))])))
+	}
+	var file bytes.Buffer
+	must(0, pqarrow.WriteTable(arrowTable(s.file), &file, int64(1+len(s.rows)/(1+r.IntN(3))),
+		arrowparquet.NewWriterProperties(options...), pqarrow.DefaultWriterProps()))
+	return file.Bytes()
+}
+
 func TestReadsWhatArrowRewrites(t *testing.T) {
-	eachSample(t, 120, func(t *testing.T, r *rand.Rand, s sample) {
-		options := []arrowparquet.WriterProperty{
-			arrowparquet.WithCompression(compress.Compression(allCodecs[r.IntN(len(allCodecs))])),
-			arrowparquet.WithDataPageVersion(arrowparquet.DataPageVersion(r.IntN(2))),
-			arrowparquet.WithPageIndexEnabled(r.IntN(2) == 0), arrowparquet.WithStoreDecimalAsInteger(true),
-			arrowparquet.WithDataPageSize(1 << (6 + r.IntN(8))), arrowparquet.WithBatchSize(1 + r.Int64N(200)),
-		}
-		for _, leaf := range must(layOut(s.schema)).leaves {
-			choices, path := otherEncodings[leaf.Type], strings.Join(leaf.path, ".")
-			// Arrow's dictionary would merge the NaNs.
-			options = append(options, arrowparquet.WithDictionaryFor(path, !isFloat(leaf.Type) && r.IntN(3) == 0),
-				arrowparquet.WithEncodingFor(path, arrowparquet.Encoding(choices[r.IntN(len(choices))])))
-		}
-		var file bytes.Buffer
-		must(0, pqarrow.WriteTable(arrowTable(s.file), &file, int64(1+len(s.rows)/(1+r.IntN(3))),
-			arrowparquet.NewWriterProperties(options...), pqarrow.DefaultWriterProps()))
-		expectReadsWholeAndInPart(t, r, file.Bytes(), s)
-	})
+	eachSample(t, 120, func(t *testing.T, r *rand.Rand, s sample) { expectReadsWholeAndInPart(t, r, rewrite(r, s), s) })
 }
 
 // evolve returns another type that values of t can be read as, and what a value

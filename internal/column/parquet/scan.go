@@ -114,7 +114,17 @@ func (s *scan) prepare(schema column.Schema, origins []origin) {
 
 func (s *scan) release() {
 	s.ctx, s.source, s.sourceErr, s.yield = nil, nil, nil, nil
-	scans.Put(s)
+	size, buffers := capacity(&s.discard), s.batch.Buffers[:cap(s.batch.Buffers)]
+	for i := range buffers {
+		size += capacity(&buffers[i])
+	}
+	for i, columns := 0, s.columns[:cap(s.columns)]; i < len(columns); i++ {
+		c := &columns[i]
+		size += cap(c.window.memory) + cap(c.unpacked) + cap(c.values.joined) + capacity(&c.values.dictionary)
+	}
+	if size <= maxPooledSize {
+		scans.Put(s)
+	}
 }
 
 // eachColumn calls do for each leaf that is read from the file.
@@ -203,7 +213,7 @@ func (s *scan) fill(needy *window, size int) error {
 	if len(needy.data) >= size || needy.unfetched == 0 {
 		return nil
 	}
-	pieces := needy.extend(nil, size+needy.quota)
+	pieces := needy.extend(nil, max(size, needy.quota)+usualHeaderSize)
 	for i := range s.columns {
 		c := &s.columns[i]
 		if w := &c.window; c.leaf != nil && w.unfetched > 0 && len(w.data) < w.quota/2 {

@@ -42,10 +42,6 @@ type valueDecoder struct {
 	joined           []byte // split streams, put back together
 }
 
-func clearValues(b *column.Buffer) {
-	b.Def, b.Rep, b.Words, b.Bytes, b.Ends = b.Def[:0], b.Rep[:0], b.Words[:0], b.Bytes[:0], b.Ends[:0]
-}
-
 func (v *valueDecoder) startChunk(leaf *node, kind column.Kind, scratch *decodeScratch) {
 	v.leaf, v.kind, v.scratch, v.longestEntry = leaf, kind, scratch, 0
 	clearValues(&v.dictionary)

@@ -65,11 +65,24 @@ type Writer struct {
 
 // workspace is the memory that passes from one writer to the next.
 type workspace struct {
-	pages      pageEncoder
-	compressor compressor
-	header     []byte
-	spool      spool
-	sink       *bufio.Writer
+	pages        pageEncoder
+	compressor   compressor
+	header       []byte
+	spool        spool
+	sink         *bufio.Writer
+	dictionaries []dictionary // one for each column
+}
+
+func (w *workspace) release() {
+	w.spool.reset()
+	w.sink.Reset(nil)
+	size := cap(w.pages.page) + cap(w.compressor.out)
+	for _, d := range w.dictionaries[:cap(w.dictionaries)] {
+		size += d.capacity()
+	}
+	if size <= maxPooledSize {
+		workspaces.Put(w)
+	}
 }
 
 var workspaces = sync.Pool{New: func() any { return &workspace{sink: bufio.NewWriterSize(nil, sinkWriteSize)} }}
@@ -101,9 +114,10 @@ func NewWriter(sink io.Writer, schema column.Schema, options Options) (*Writer, 
 		workspace: workspaces.Get().(*workspace), options: options, schema: schema,
 		columns: make([]columnWriter, len(stored.leaves)), footer: format.Footer{Schema: stored.elements},
 	}
+	w.dictionaries = resize(w.dictionaries, len(w.columns))
 	for i, leaf := range schema.Leaves() {
 		c := &w.columns[i]
-		c.storedLeaf, c.stats.Leaf = stored.leaves[i], leaf
+		c.storedLeaf, c.stats.Leaf, c.dictionary = stored.leaves[i], leaf, &w.dictionaries[i]
 		c.wantsBounds = leaf.Kind.InWords() || options.Bounds != nil && options.Bounds(leaf)
 	}
 	w.sink.Reset(sink)
@@ -182,9 +196,7 @@ func (w *Writer) Close() (Summary, error) {
 		w.err = w.finish()
 	}
 	if w.workspace != nil {
-		w.spool.reset()
-		w.sink.Reset(nil)
-		workspaces.Put(w.workspace)
+		w.release()
 		w.workspace = nil
 	}
 	if w.err != nil {

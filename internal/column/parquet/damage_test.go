@@ -1,0 +1,144 @@
+package parquet
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"runtime"
+	"slices"
+	"testing"
+
+	"github.com/offloader/offloader/internal/column"
+)
+
+// readAnything reads whatever a file claims to hold. It fails the test if a
+// batch is not whole, or an error is not one that bytes can cause.
+func readAnything(t *testing.T, data []byte) error {
+	errEnough, batches := errors.New("enough"), 0
+	f, err := (&memorySource{file: data}).open()
+	if err == nil {
+		for _, c := range f.Schema() {
+			if _, err := f.Spans(t.Context(), Filter{c.Name, 0, 100}); err != nil && !isFileError(err) {
+				t.Fatal(err)
+			}
+		}
+		err = f.Read(t.Context(), f.Schema(), []Span{{Start: f.Rows() / 3, End: f.Rows()}}, func(batch *column.Batch) error {
+			for i := range batch.Buffers {
+				if err := checkBuffer(&batch.Buffers[i], batch.Buffers[i].Leaf, batch.Rows); err != nil {
+					t.Fatal(err)
+				}
+			}
+			if batches++; batches == 20 {
+				return errEnough
+			}
+			return nil
+		})
+	}
+	if err != nil && !errors.Is(err, errEnough) && !isFileError(err) {
+		t.Fatal(err)
+	}
+	return err
+}
+
+func isFileError(err error) bool {
+	return errors.Is(err, ErrDamaged) || errors.Is(err, ErrIncompatible)
+}
+
+func smallOrders(codec Codec) []byte {
+	next := orderSource()
+	data, _ := writeRows(ordersSchema, counting(40, func(int) any { return next() }), 20, Options{Codec: codec})
+	return data
+}
+
+func TestEveryChangeToAPageIsNoticedOrHarmless(t *testing.T) {
+	data := smallOrders(Snappy)
+	content := func() (string, error) {
+		var all bytes.Buffer
+		f := open(data)
+		err := f.Read(t.Context(), ordersSchema, everyRow(f), func(batch *column.Batch) error {
+			for _, b := range batch.Buffers {
+				fmt.Fprint(&all, b.Def, b.Rep, b.Words, b.Ends, string(b.Bytes))
+			}
+			return nil
+		})
+		return all.String(), err
+	}
+	want := must(content())
+	chunks := open(data).groups[0].chunks
+	for at := chunks[0].pages.Offset; at < chunks[len(chunks)-1].pages.End(); at++ {
+		data[at] ^= 0x40
+		if got, err := content(); !isFileError(err) && (err != nil || got != want) {
+			t.Errorf("a change at %d gives other rows, and error %v", at, err)
+		}
+		data[at] ^= 0x40
+	}
+}
+
+func TestACutFileIsDamaged(t *testing.T) {
+	data := smallOrders(Snappy)
+	for size := 0; size < len(data); size += 1 + size/20 {
+		for _, part := range [][]byte{data[:size], data[len(data)-size:]} {
+			if err := readAnything(t, part); !errors.Is(err, ErrDamaged) {
+				t.Errorf("%d of %d bytes give %v", size, len(data), err)
+			}
+		}
+	}
+}
+
+// Arrow writes no checksums, so damage to its files reaches every decoder.
+func TestDamageCostsNoPanicAndLittleMemory(t *testing.T) {
+	eachSample(t, 24, func(t *testing.T, r *rand.Rand, s sample) {
+		for _, data := range [][]byte{s.file, rewrite(r, s)} {
+			for range min(150, 1<<20/len(data)) {
+				damaged := slices.Clone(data)
+				at := r.IntN(len(data))
+				copy(damaged[at:], [][]byte{{byte(r.Uint32())}, {data[at] ^ 1}, {0xfe, 0xff, 0xff, 0xff, 0x03}}[r.IntN(3)])
+				var before, after runtime.MemStats
+				runtime.ReadMemStats(&before)
+				_ = readAnything(t, damaged) // not all damage shows
+				runtime.ReadMemStats(&after)
+				if spent := after.TotalAlloc - before.TotalAlloc; spent > 256<<20 {
+					t.Fatalf("a change at %d costs %d bytes", at, spent)
+				}
+			}
+		}
+	})
+}
+
+func FuzzRead(f *testing.F) {
+	for seed := range 12 {
+		r := seeded(seed)
+		s := sample{schema: randomFields(r, 1)}
+		s.rows = randomRows(r, s.schema, 30)
+		s.file, _ = writeRows(s.schema, s.rows, 16, Options{Codec: allCodecs[seed%len(allCodecs)]})
+		f.Add(s.file)
+		f.Add(rewrite(r, s))
+	}
+	f.Fuzz(func(t *testing.T, data []byte) { _ = readAnything(t, data) })
+}
+
+func TestOtherErrorsPassThroughUnchanged(t *testing.T) {
+	data := ordersFile(Options{Codec: Snappy, RowGroupSize: 4 << 20})
+	for failAt := 1; failAt <= 4; failAt++ {
+		source := &memorySource{file: data, failAt: failAt, failure: io.ErrUnexpectedEOF}
+		f, err := source.open()
+		if err == nil {
+			err = f.Read(t.Context(), ordersSchema, everyRow(f), discard)
+		}
+		if err != source.failure { //nolint:errorlint // it must not even be wrapped
+			t.Errorf("a failure of request %d gives %v", failAt, err)
+		}
+	}
+	f := open(data)
+	if err := f.Read(t.Context(), ordersSchema, everyRow(f), func(*column.Batch) error { return io.EOF }); err != io.EOF { //nolint:errorlint // likewise
+		t.Errorf("an error from yield gives %v", err)
+	}
+	ctx, cancel := context.WithCancel(t.Context())
+	err := f.Read(ctx, ordersSchema, everyRow(f), func(*column.Batch) error { cancel(); return nil })
+	if !errors.Is(err, context.Canceled) || isFileError(err) {
+		t.Errorf("cancelling gives %v", err)
+	}
+}
