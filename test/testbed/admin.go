@@ -39,8 +39,13 @@ func TopicPath(topic string) string {
 // NewNamespace creates a namespace and returns its name, such as "public/ns1".
 func (b *Broker) NewNamespace() (string, error) {
 	namespace := fmt.Sprintf("public/ns%d", b.namespaces.Add(1))
+	return namespace, b.CreateNamespace(namespace)
+}
+
+// CreateNamespace creates a namespace, named as in "public/shop".
+func (b *Broker) CreateNamespace(namespace string) error {
 	_, err := b.Admin(http.MethodPut, "namespaces/"+namespace, map[string]any{"replication_clusters": []string{Cluster}})
-	return namespace, err
+	return err
 }
 
 // CreateTopic creates a topic, unpartitioned if partitions is 0.

@@ -2,17 +2,20 @@ package testbed
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"maps"
 	"net/http"
 	"os"
 	"os/exec"
+	"os/signal"
 	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
 	"sync/atomic"
+	"syscall"
 	"testing"
 )
 
@@ -83,6 +86,25 @@ func NewBroker(tb testing.TB, options BrokerOptions) *Broker {
 	return b
 }
 
+// WithBroker runs a program's work against a new broker, and closes the broker
+// when the work ends or the program is interrupted.
+func WithBroker(options BrokerOptions, work func(*Broker) error) error {
+	interrupted, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	b, err := StartBroker(options)
+	if err != nil {
+		return err
+	}
+	done := make(chan error, 1)
+	go func() { done <- work(b) }()
+	select {
+	case err = <-done:
+	case <-interrupted.Done():
+		err = context.Cause(interrupted)
+	}
+	return errors.Join(err, b.Close())
+}
+
 // Stop shuts the broker down in good order. Its data stays.
 func (b *Broker) Stop() error {
 	_, err := b.Terminate()
@@ -140,7 +162,7 @@ func (b *Broker) ready() error {
 	}
 	_, err := b.Admin(http.MethodGet, "/lookup/v2/topic/persistent/public/default/ready", nil)
 	if err == nil && b.options.Transactions {
-		_, err = b.Admin(http.MethodGet, "persistent/pulsar/system/transaction_coordinator_assign-partition-0/partitions", nil)
+		_, err = b.Admin(http.MethodGet, "persistent/pulsar/system/transaction_coordinator_assign/partitions", nil)
 	}
 	return err
 }

@@ -15,7 +15,7 @@ var prerequisites = map[string]string{
 	"java":    "a JDK, version 17 or later",
 	"javac":   "a JDK, version 17 or later",
 	"mvn":     "Maven",
-	"python3": "Python 3, with its venv module",
+	"python3": "Python 3.11 or later, with its venv module",
 	"go":      "Go",
 }
 

@@ -63,6 +63,16 @@ func (p *Process) PID() int { return p.cmd.Process.Pid }
 // Exited is closed once the process has ended.
 func (p *Process) Exited() <-chan struct{} { return p.exited }
 
+// Running reports whether the process has yet to end.
+func (p *Process) Running() bool {
+	select {
+	case <-p.exited:
+		return false
+	default:
+		return true
+	}
+}
+
 // Wait waits for the process to end. After timeout it kills it and fails.
 func (p *Process) Wait(timeout time.Duration) (*os.ProcessState, error) {
 	select {
@@ -79,13 +89,11 @@ func (p *Process) Wait(timeout time.Duration) (*os.ProcessState, error) {
 func (p *Process) WaitReady(check func() error) error {
 	var died error
 	err := Poll(Patience, func() error {
-		select {
-		case <-p.exited:
-			died = fmt.Errorf("ended while starting: %v", p.cmd.ProcessState)
-			return nil
-		default:
+		if p.Running() {
 			return check()
 		}
+		died = fmt.Errorf("ended while starting: %v", p.cmd.ProcessState)
+		return nil
 	})
 	if err = errors.Join(err, died); err != nil {
 		p.Kill()

@@ -61,6 +61,12 @@ func Query(engine Engine, table, sql string, options ...TableOptions) ([]Row, er
 	return rows, err
 }
 
+// QueryParquet has DuckDB run SQL in which t is the Parquet files of a local folder.
+func QueryParquet(folder, sql string) (rows []Row, err error) {
+	err = tableWorker.call("query_parquet", map[string]any{"folder": folder, "sql": sql}, &rows)
+	return rows, err
+}
+
 // MustQuery is Query for tests.
 func MustQuery(tb testing.TB, engine Engine, table, sql string, options ...TableOptions) []Row {
 	tb.Helper()

@@ -1,6 +1,7 @@
 package testbed
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -12,18 +13,24 @@ import (
 	"time"
 )
 
-// worker is a program that answers each line of JSON with one line of JSON.
-// Interpreters start slowly, so one serves this whole process: it starts on
-// the first call, again after a crash, and ends when its input closes.
+// worker is a program that answers each line of JSON with one line of JSON, in
+// any order. Interpreters start slowly, so one serves this whole process: it
+// starts on the first call, again after a crash, and ends when its input closes.
 type worker struct {
 	name    string
 	command func() (*exec.Cmd, error)
 
 	mu       sync.Mutex
 	process  *Process
-	requests io.Writer
-	output   *os.File
-	answers  *json.Decoder
+	requests *json.Encoder
+	lastID   int
+	waiting  sync.Map // request id to chan answer
+}
+
+type answer struct {
+	ID     int
+	Result json.RawMessage
+	Error  string
 }
 
 func pythonWorker(script string) *worker {
@@ -37,36 +44,40 @@ func pythonWorker(script string) *worker {
 
 // call runs one operation and decodes its outcome into result, unless that is nil.
 func (w *worker) call(operation string, arguments, result any) error {
-	request, err := json.Marshal(map[string]any{"operation": operation, "arguments": arguments})
+	answered := make(chan answer, 1)
+	process, err := w.request(operation, arguments, answered)
 	if err != nil {
-		return err
+		return fmt.Errorf("%s: %s: %w", w.name, operation, err)
 	}
+	select {
+	case a := <-answered:
+		if a.Error != "" {
+			return fmt.Errorf("%s: %s: %s", w.name, operation, a.Error)
+		}
+		if result == nil {
+			return nil
+		}
+		decoder := json.NewDecoder(bytes.NewReader(a.Result))
+		decoder.UseNumber()
+		return decoder.Decode(result)
+	case <-process.Exited():
+	case <-time.After(2 * Patience): // longer than any wait of the worker's own
+		process.Kill()
+	}
+	return process.failure(errors.New("no answer to " + operation))
+}
+
+func (w *worker) request(operation string, arguments any, answered chan answer) (*Process, error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.process == nil {
+	if w.process == nil || !w.process.Running() {
 		if err := w.start(); err != nil {
-			return err
+			return nil, err
 		}
 	}
-	answer := struct {
-		Result any
-		Error  string
-	}{Result: result}
-	watchdog := time.AfterFunc(Patience, w.process.Kill)
-	defer watchdog.Stop()
-	if _, err = w.requests.Write(append(request, '\n')); err == nil {
-		err = w.answers.Decode(&answer)
-	}
-	if err != nil {
-		w.process.Kill()
-		err = w.process.failure(fmt.Errorf("no answer to %s: %w", operation, err))
-		w.process = nil
-		return errors.Join(err, w.output.Close())
-	}
-	if answer.Error != "" {
-		return fmt.Errorf("%s: %s: %s", w.name, operation, answer.Error)
-	}
-	return nil
+	w.lastID++
+	w.waiting.Store(w.lastID, answered)
+	return w.process, w.requests.Encode(map[string]any{"id": w.lastID, "operation": operation, "arguments": arguments})
 }
 
 func (w *worker) start() error {
@@ -74,27 +85,36 @@ func (w *worker) start() error {
 	if err != nil {
 		return err
 	}
-	logs := Root(".cache", "logs")
-	if err = os.MkdirAll(logs, 0o755); err != nil {
+	logFile := Root(".cache", "logs", filepath.Base(os.Args[0])+"-"+w.name+".log")
+	if err = errors.Join(os.MkdirAll(filepath.Dir(logFile), 0o755), os.WriteFile(logFile, nil, 0o644)); err != nil {
 		return err
 	}
-	logFile := filepath.Join(logs, filepath.Base(os.Args[0])+"-"+w.name+".log")
-	if err = os.WriteFile(logFile, nil, 0o644); err != nil {
-		return err
-	}
-	if w.requests, err = cmd.StdinPipe(); err != nil {
-		return err
-	}
-	output, childOutput, err := os.Pipe()
+	input, err := cmd.StdinPipe()
 	if err != nil {
 		return err
 	}
-	defer func() { _ = childOutput.Close() }() // the child has its own descriptor
-	cmd.Stdout = childOutput
-	if w.process, err = StartProcess(cmd, logFile); err != nil {
-		return errors.Join(err, output.Close())
+	output, err := cmd.StdoutPipe()
+	if err != nil {
+		return err
 	}
-	w.output, w.answers = output, json.NewDecoder(output)
-	w.answers.UseNumber()
+	if w.process, err = StartProcess(cmd, logFile); err != nil {
+		return err
+	}
+	w.requests = json.NewEncoder(input)
+	go w.deliver(output, w.process)
 	return nil
+}
+
+// deliver hands answers to their callers, until the worker ends or garbles one.
+func (w *worker) deliver(output io.Reader, process *Process) {
+	defer process.Kill()
+	for answers := json.NewDecoder(output); ; {
+		var a answer
+		if answers.Decode(&a) != nil {
+			return
+		}
+		if answered, ok := w.waiting.LoadAndDelete(a.ID); ok {
+			answered.(chan answer) <- a
+		}
+	}
 }

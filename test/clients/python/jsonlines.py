@@ -17,8 +17,8 @@ def serve(*operations: Callable[..., object]) -> None:
         request = json.loads(line)
         try:
             result = by_name[request["operation"]](**request["arguments"])
-            answer = json.dumps({"result": result}, allow_nan=False)
+            answer = json.dumps({"id": request["id"], "result": result}, allow_nan=False)
         except Exception as error:
             traceback.print_exc()
-            answer = json.dumps({"error": f"{type(error).__name__}: {error}"})
+            answer = json.dumps({"id": request["id"], "error": f"{type(error).__name__}: {error}"})
         print(answer, file=answers, flush=True)

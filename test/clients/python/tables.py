@@ -29,6 +29,12 @@ def query(engine: str, table: Table, sql: str) -> list[dict[str, Any]]:
     return exact.rows(run(table, sql))
 
 
+def query_parquet(folder: str, sql: str) -> list[dict[str, Any]]:
+    """Runs SQL in which the Parquet files of a folder are named t."""
+    _duckdb().read_parquet(f"{folder}/*.parquet").create_view("t")
+    return exact.rows(_duckdb().execute(sql).to_arrow_table())
+
+
 def maintain(table: Table, operation: str, argument: Any) -> None:
     """Does one piece of maintenance with delta-rs."""
     match operation:
@@ -118,4 +124,4 @@ def _quote(text: str) -> str:
 
 
 if __name__ == "__main__":
-    jsonlines.serve(query, maintain)
+    jsonlines.serve(query, query_parquet, maintain)
