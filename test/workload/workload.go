@@ -1,0 +1,109 @@
+// Package workload makes the messages that the tests, the demo and the
+// benchmark publish. Message i of a workload is always the same, so a test can
+// make it again instead of remembering it.
+package workload
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"time"
+
+	"github.com/apache/pulsar-client-go/pulsar"
+	"github.com/apache/pulsar-client-go/pulsar/log"
+	"github.com/hamba/avro/v2"
+)
+
+// Workload is an endless, numbered series of messages.
+type Workload struct {
+	// Name is fit for a topic's name.
+	Name string
+	// Schema is an Avro schema, or empty for none.
+	Schema string
+	// Batched sends up to 128 KiB in each entry, rather than one message.
+	Batched bool
+	// Message returns message i. It is safe for concurrent use.
+	Message func(i int) (key string, payload []byte)
+}
+
+// Publication says which messages of a workload go where.
+type Publication struct {
+	ServiceURL, Topic string
+	First, Count      int
+	// Sent, if set, is told of each message that the broker has stored. Calls
+	// for different partitions may be concurrent.
+	Sent func(i int, id pulsar.MessageID)
+}
+
+// Publish sends messages with Pulsar's Go client, compressed with LZ4, and
+// returns once the broker has stored them all. It outlasts a broker's restart,
+// after which a message may have been stored twice. If ctx ends first, any of
+// them may have been stored.
+func (w Workload) Publish(ctx context.Context, p Publication) error {
+	client, err := pulsar.NewClient(pulsar.ClientOptions{URL: p.ServiceURL, Logger: log.DefaultNopLogger()})
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	producer, err := w.newProducer(client, p.Topic)
+	if err != nil {
+		return fmt.Errorf("publish to %s: %w", p.Topic, err)
+	}
+	defer producer.Close()
+
+	ctx, fail := context.WithCancelCause(ctx)
+	defer fail(nil)
+	for i := p.First; i < p.First+p.Count && ctx.Err() == nil; i++ {
+		key, payload := w.Message(i)
+		message := &pulsar.ProducerMessage{Key: key, Payload: payload}
+		producer.SendAsync(ctx, message, func(id pulsar.MessageID, _ *pulsar.ProducerMessage, err error) {
+			if err != nil {
+				fail(fmt.Errorf("publish message %d to %s: %w", i, p.Topic, err))
+			} else if p.Sent != nil {
+				p.Sent(i, id)
+			}
+		})
+	}
+	if err := producer.FlushWithCtx(ctx); err != nil {
+		fail(fmt.Errorf("publish to %s: %w", p.Topic, err))
+	}
+	return context.Cause(ctx)
+}
+
+func (w Workload) newProducer(client pulsar.Client, topic string) (pulsar.Producer, error) {
+	options := pulsar.ProducerOptions{
+		Topic:           topic,
+		CompressionType: pulsar.LZ4,
+		DisableBatching: !w.Batched,
+		BatchingMaxSize: 128 << 10,
+		// Long enough that size ends a batch, however busy the machine is.
+		BatchingMaxPublishDelay: time.Second,
+		MaxPendingMessages:      10_000,
+		SendTimeout:             -1,
+	}
+	if w.Schema != "" {
+		var err error
+		if options.Schema, err = pulsar.NewAvroSchemaWithValidation(w.Schema, nil); err != nil {
+			return nil, err
+		}
+	}
+	return client.CreateProducer(options)
+}
+
+// Arrays are written as Java and Python write them, without their size in bytes.
+var encoder = avro.Config{DisableBlockSizeHeader: true}.Freeze()
+
+func encode(schema avro.Schema, value any) []byte {
+	payload, err := encoder.Marshal(schema, value)
+	if err != nil {
+		panic(fmt.Sprintf("a workload's value does not fit its own schema: %v", err))
+	}
+	return payload
+}
+
+// random returns the generator of one message, or of the vocabulary for -1.
+func random(i int) *rand.Rand {
+	// Neighbouring states of a PCG start out alike, so the number is spread first.
+	const seed, goldenRatio = 20_000_000, 0x9e3779b97f4a7c15
+	return rand.New(rand.NewPCG(seed, uint64(i)*goldenRatio))
+}
