@@ -1,0 +1,139 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"log"
+	"os"
+	"path/filepath"
+	"strconv"
+
+	"github.com/offloader/offloader/test/testbed"
+	"github.com/offloader/offloader/test/workload"
+)
+
+// bench is what the scenarios share.
+type bench struct {
+	broker   *testbed.Broker
+	dir      string // scratch space, deleted at the end
+	messages int    // the size of the headline backlog
+	backlogs map[string]backlog
+}
+
+func brokerOptions() testbed.BrokerOptions {
+	return testbed.BrokerOptions{
+		FullJIT:  true,
+		JVMFlags: []string{"-XX:MaxDirectMemorySize=2g"},
+		Config: map[string]string{
+			"managedLedgerMaxEntriesPerLedger":    "50000", // Pulsar's default
+			"managedLedgerMaxSizePerLedgerMbytes": "128",
+			"dbStorage_writeCacheMaxSizeMb":       "256",
+			"dbStorage_readAheadCacheMaxSizeMb":   "256",
+			"journalWriteData":                    "false", // halves the disk space needed
+		},
+	}
+}
+
+// backlog is a topic that holds messages, which no contender's reading removes.
+type backlog struct {
+	topic    string
+	messages int
+	bytes    int64 // as the broker stores them
+}
+
+// backlog publishes the first messages of a workload, unless it has already.
+func (b *bench) backlog(w workload.Workload, messages int) (backlog, error) {
+	topic := fmt.Sprintf("public/default/%s-%d", w.Name, messages)
+	if known, ok := b.backlogs[topic]; ok {
+		return known, nil
+	}
+	log.Printf("publishing to %s", topic)
+	err := w.Publish(context.Background(), workload.Publication{ServiceURL: b.broker.ServiceURL, Topic: topic, Count: messages})
+	if err != nil {
+		return backlog{}, err
+	}
+	stats, err := b.broker.InternalStats(topic)
+	if err != nil {
+		return backlog{}, err
+	}
+	b.backlogs[topic] = backlog{topic, messages, stats.TotalSize}
+	return b.backlogs[topic], nil
+}
+
+// result is one contender's run over a backlog.
+type result struct {
+	usage
+	name    string
+	backlog backlog
+	rows    int
+	stored  int64
+	// warmRate is a baseline's rows per CPU-second after its first quarter.
+	warmRate float64
+}
+
+// rate is rows per CPU-second of the whole process.
+func (r result) rate() float64 { return float64(r.rows) / r.CPU.Seconds() }
+
+// relativeSize compares the bytes of a row with those of the broker's message.
+func (r result) relativeSize() float64 {
+	return float64(r.stored) / float64(r.rows) / (float64(r.backlog.bytes) / float64(r.backlog.messages))
+}
+
+// offload measures "offloader run --once", with default settings, into an
+// empty folder, and has DuckDB check the table.
+func (b *bench) offload(from backlog) (result, error) {
+	r := result{name: "offloader", backlog: from, rows: from.messages}
+	return b.inScratch(r, func(r *result, storage string) error {
+		// A subscription of its own, since an earlier run's has passed the backlog.
+		settings := b.broker.Settings(storage, from.topic).With(testbed.Settings{"offloadSubName": filepath.Base(storage)})
+		cmd, err := settings.Command("run", "--once")
+		if err != nil {
+			return err
+		}
+		if r.usage, _, err = b.measure(cmd); err != nil {
+			return err
+		}
+		return r.check(queryDelta, filepath.Join(storage, from.topic), "(__ledgerId, __entryId, __batchIndex)")
+	})
+}
+
+// inScratch gives a contender an empty folder, and weighs what it leaves there.
+func (b *bench) inScratch(r result, contend func(r *result, folder string) error) (result, error) {
+	log.Printf("running %s on %s", r.name, r.backlog.topic)
+	folder, err := os.MkdirTemp(b.dir, "run-")
+	if err != nil {
+		return r, err
+	}
+	if err = contend(&r, folder); err != nil {
+		return r, fmt.Errorf("%s: %w", r.name, err)
+	}
+	err = filepath.Walk(folder, func(_ string, info fs.FileInfo, err error) error {
+		if err == nil && !info.IsDir() {
+			r.stored += info.Size()
+		}
+		return err
+	})
+	return r, errors.Join(err, os.RemoveAll(folder))
+}
+
+type queryFunc func(folder, sql string) ([]testbed.Row, error)
+
+func queryDelta(table, sql string) ([]testbed.Row, error) {
+	return testbed.Query(testbed.DuckDB, table, sql)
+}
+
+// check makes sure that the folder holds each row once, by an SQL expression
+// that identifies a row.
+func (r result) check(query queryFunc, folder, id string) error {
+	rows, err := query(folder, "SELECT count(*) AS total, count(DISTINCT "+id+") AS ids FROM t")
+	if err != nil {
+		return err
+	}
+	if want := json.Number(strconv.Itoa(r.rows)); rows[0]["total"] != want || rows[0]["ids"] != want {
+		return fmt.Errorf("DuckDB counts %v rows with %v distinct ids, not %v", rows[0]["total"], rows[0]["ids"], want)
+	}
+	return nil
+}

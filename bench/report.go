@@ -1,0 +1,34 @@
+package main
+
+import (
+	"fmt"
+	"os"
+	"text/tabwriter"
+)
+
+const mebibyte = 1 << 20
+
+// printResults prints a table with one line for each result.
+func printResults(title string, results ...result) error {
+	fmt.Printf("\n%s\n\n", title)
+	out := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', tabwriter.AlignRight)
+	fmt.Fprintln(out, "\trows\tseconds\tCPU-s\trows/CPU-s\twarmed\tpeak MiB\tstored MiB\tof broker's\t")
+	for _, r := range results {
+		warmed := "-"
+		if r.warmRate > 0 {
+			warmed = fmt.Sprintf("%.0f", r.warmRate)
+		}
+		fmt.Fprintf(out, "%s\t%d\t%.1f\t%.2f\t%.0f\t%s\t%d\t%.1f\t%.2f\t\n", r.name, r.rows, r.Elapsed.Seconds(),
+			r.CPU.Seconds(), r.rate(), warmed, r.PeakRSS/mebibyte, float64(r.stored)/mebibyte, r.relativeSize())
+	}
+	fmt.Fprintln(out)
+	return out.Flush()
+}
+
+// verdict words a target's outcome. A miss is no error: speed varies with the machine.
+func verdict(met bool) string {
+	if met {
+		return "met"
+	}
+	return "MISSED"
+}
