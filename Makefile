@@ -1,0 +1,70 @@
+# Tools and servers are fetched on first use into .cache.
+
+GOLANGCI_LINT_VERSION := v2.15.0
+FUZZTIME ?= 5m
+# Most packages start a JVM or two, so few run at once.
+TEST := go test -race -p 2
+
+GOLANGCI_LINT := .cache/golangci-lint-$(GOLANGCI_LINT_VERSION)/golangci-lint
+PYTHON_TOOLS := .cache/python-tools
+
+.PHONY: build lint lint-go lint-python test test-all demo bench fuzz clean
+
+build: | need-go
+	CGO_ENABLED=0 go build -trimpath -o bin/offloader ./cmd/offloader
+
+lint: lint-go lint-python
+
+lint-go: $(GOLANGCI_LINT)
+	@unformatted=$$(gofmt -l $$(go list -tags e2e,slow -f '{{.Dir}}' ./...)) && \
+		if [ -n "$$unformatted" ]; then echo "run gofmt -w on:"; echo "$$unformatted" | sort -u; exit 1; fi
+	go vet -tags e2e,slow ./...
+	$(GOLANGCI_LINT) run
+
+lint-python: $(PYTHON_TOOLS)/.installed
+	$(PYTHON_TOOLS)/bin/ruff check
+	$(PYTHON_TOOLS)/bin/ruff format --check
+	$(PYTHON_TOOLS)/bin/mypy
+
+test: | need-go need-javac need-mvn need-python3
+	$(TEST) -timeout 20m -tags e2e ./...
+
+test-all: | need-go need-javac need-mvn need-python3
+	$(TEST) -timeout 90m -tags e2e,slow ./...
+
+demo: | need-go need-java need-mvn need-python3
+	go run ./test/demo
+
+# For example: make bench BENCHFLAGS='-only ingest -messages 200000'
+bench: | need-go need-javac need-mvn need-python3
+	go run ./bench $(BENCHFLAGS)
+
+# Go fuzzes one target at a time, so each gets FUZZTIME in turn.
+fuzz: | need-go
+	@set -e; for dir in $$(go list -f '{{.Dir}}' ./...); do \
+		for target in $$(cat "$$dir"/*_test.go 2>/dev/null | sed -n 's/^func \(Fuzz[A-Za-z0-9_]*\)(.*/\1/p'); do \
+			echo "$$target in $$dir"; \
+			go test -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME) "$$dir"; \
+		done; \
+	done
+
+# data/ may hold real tables, so it stays.
+clean:
+	rm -rf bin .cache
+
+$(GOLANGCI_LINT): | need-go
+	GOBIN="$(CURDIR)/$(@D)" go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_LINT_VERSION)
+
+$(PYTHON_TOOLS)/.installed: test/clients/python/requirements.txt test/clients/python/requirements-lint.txt | need-python3
+	python3 -m venv --clear $(@D)
+	$(@D)/bin/pip install --quiet --no-compile $(addprefix --requirement ,$^)
+	touch $@
+
+prerequisite-go := Go
+prerequisite-java := a JDK, version 17 or later
+prerequisite-javac := $(prerequisite-java)
+prerequisite-mvn := Maven
+prerequisite-python3 := Python 3.11 or later
+
+need-%:
+	@command -v $* >/dev/null || { echo "$* is not on the PATH: install $(prerequisite-$*)" >&2; exit 1; }
