@@ -183,19 +183,18 @@ func (l *loader) applyKey(k key, a assignment) {
 	if a.text == "" {
 		return
 	}
-	err := refusalOf(k.name, a.text)
-	switch {
-	case err != nil:
-	case a.layer == fromFile && !k.is(secret) && trailingComment.MatchString(a.text):
+	err := k.value.set(a.text)
+	hide := k.is(secret) || errors.As(err, new(secretError))
+	switch refusal := refusalOf(k.name, a.text); {
+	case refusal != nil:
+		err = refusal
+	case hide:
+	case a.layer == fromFile && trailingComment.MatchString(a.text):
 		err = errors.New("a comment after a value would become part of it; give the comment a line of its own")
-	default:
-		err = k.value.set(a.text)
-		if err == nil && !k.is(secret) && strings.ContainsFunc(a.text, unicode.IsControl) {
-			err = errors.New(`remove the control character; in a file, write \\ for a backslash`)
-		}
+	case strings.ContainsFunc(a.text, unicode.IsControl):
+		err = errors.New(`remove the control character; in a file, write \\ for a backslash`)
 	}
 	if err != nil {
-		hide := k.is(secret) || errors.Is(err, errNotAPath)
 		l.fail("%s: %s=%.200q: %s", a.origin, k.name, shown(a.text, hide), maskURLs(err.Error()))
 	}
 }

@@ -63,7 +63,7 @@ func brokerURL(field *string, p protocol) value { return bind(field, p.parse, ve
 // parse returns the URL with one scheme, and a port for every host.
 func (p protocol) parse(text string) (string, error) {
 	if strings.Contains(text, "@") {
-		return "", errors.New("a broker takes no user name or password in its URL; remove them")
+		return "", secretError("a broker takes no user name or password in its URL; remove them")
 	}
 	malformed := fmt.Errorf("use a URL such as %s, with commas between several hosts", p.example)
 	scheme, rest, _ := strings.Cut(text, "://")
@@ -111,20 +111,18 @@ func parseStoragePath(text string) (string, error) {
 	case !slices.Contains(storeSchemes, scheme):
 		return "", fmt.Errorf("use a path, or a URL that starts with %s://", strings.Join(storeSchemes, "://, "))
 	case maskURLs(text) != text:
-		return "", errors.New("a secret in this URL would end up in logs and tables; give it in a hadoop.* key or the environment")
+		return "", secretError("a secret in this URL would end up in logs and tables; give it in a hadoop.* key or the environment")
 	case bucket == "" && scheme != "file" && scheme != "hdfs":
 		return "", fmt.Errorf("name a bucket, as in %s://bucket/folder", scheme)
 	}
 	return scheme + ":" + rest, nil
 }
 
-var errNotAPath = errors.New("give the path of a file, not its content")
-
 // filePath accepts the name of a file that holds a secret, and notices the secret pasted in its place.
 func filePath(field *string) value {
 	return bind(field, func(text string) (string, error) {
 		if strings.HasPrefix(text, "{") || strings.HasPrefix(text, "-----") || strings.HasPrefix(text, "eyJ") {
-			return "", errNotAPath
+			return "", secretError("give the path of a file, not its content")
 		}
 		return text, nil
 	}, verbatim)

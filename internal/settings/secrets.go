@@ -15,6 +15,11 @@ var (
 	urlSecret   = regexp.MustCompile(`(?i)([?&;][\w.-]*(?:` + secretWords + `)[\w.-]*=)[^&;]*`)
 )
 
+// secretError refuses a value for holding a secret, so the value must not be repeated.
+type secretError string
+
+func (e secretError) Error() string { return string(e) }
+
 // maskURLs hides the passwords and the secret parameters of any URL in text.
 func maskURLs(text string) string {
 	return urlSecret.ReplaceAllString(urlPassword.ReplaceAllString(text, "${1}"+mask+"@"), "${1}"+mask)
