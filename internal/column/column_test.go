@@ -78,7 +78,7 @@ func expectRows(t *testing.T, got *Batch, rows int) {
 	content := func(batch *Batch) string {
 		text := fmt.Sprint(batch.Rows)
 		for _, b := range batch.Buffers {
-			text += fmt.Sprint(b.Def, b.Rep, b.Words, b.Bytes, b.Ends)
+			text += fmt.Sprintf("%v %v %v %q %v", b.Def, b.Rep, b.Words, b.Bytes, b.Ends)
 		}
 		return text
 	}

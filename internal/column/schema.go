@@ -146,7 +146,7 @@ func (s Schema) LeafCount() int {
 func (s Schema) String() string {
 	parts := make([]string, len(s))
 	for i, f := range s {
-		parts[i] = f.Name + ":" + f.Type.String()
+		parts[i] = fmt.Sprintf("%s:%s", f.Name, f.Type)
 	}
 	return strings.Join(parts, ", ")
 }

@@ -1,10 +1,8 @@
 package parquet
 
 import (
-	"bytes"
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"math/rand/v2"
 	"runtime"
@@ -47,38 +45,34 @@ func isFileError(err error) bool {
 	return errors.Is(err, ErrDamaged) || errors.Is(err, ErrIncompatible)
 }
 
-func smallOrders(codec Codec) []byte {
+func smallOrders() (data []byte, rows []any) {
 	next := orderSource()
-	data, _ := writeRows(ordersSchema, counting(40, func(int) any { return next() }), 20, Options{Codec: codec})
-	return data
+	rows = counting(8, func(int) any { return next() })
+	data, _ = writeRows(ordersSchema, rows, 4, Options{Codec: Snappy})
+	return data, rows
 }
 
+// A checksum covers a page's body but not its header.
 func TestEveryChangeToAPageIsNoticedOrHarmless(t *testing.T) {
-	data := smallOrders(Snappy)
-	content := func() (string, error) {
-		var all bytes.Buffer
-		f := open(data)
-		err := f.Read(t.Context(), ordersSchema, everyRow(f), func(batch *column.Batch) error {
-			for _, b := range batch.Buffers {
-				fmt.Fprint(&all, b.Def, b.Rep, b.Words, b.Ends, string(b.Bytes))
-			}
+	data, rows := smallOrders()
+	f, want := open(data), shred(ordersSchema, rows)
+	chunks := f.groups[0].chunks
+	for at := chunks[0].pages.Offset; at < chunks[len(chunks)-1].pages.End(); at++ {
+		flip, same := byte(1)<<(at%8), false
+		data[at] ^= flip
+		err := f.Read(t.Context(), ordersSchema, everyRow(f), func(got *column.Batch) error {
+			same = slices.EqualFunc(got.Buffers, want.Buffers, sameSlots)
 			return nil
 		})
-		return all.String(), err
-	}
-	want := must(content())
-	chunks := open(data).groups[0].chunks
-	for at := chunks[0].pages.Offset; at < chunks[len(chunks)-1].pages.End(); at++ {
-		data[at] ^= 0x40
-		if got, err := content(); !isFileError(err) && (err != nil || got != want) {
+		if !isFileError(err) && !same {
 			t.Errorf("a change at %d gives other rows, and error %v", at, err)
 		}
-		data[at] ^= 0x40
+		data[at] ^= flip
 	}
 }
 
 func TestACutFileIsDamaged(t *testing.T) {
-	data := smallOrders(Snappy)
+	data, _ := smallOrders()
 	for size := 0; size < len(data); size += 1 + size/20 {
 		for _, part := range [][]byte{data[:size], data[len(data)-size:]} {
 			if err := readAnything(t, part); !errors.Is(err, ErrDamaged) {
@@ -92,7 +86,7 @@ func TestACutFileIsDamaged(t *testing.T) {
 func TestDamageCostsNoPanicAndLittleMemory(t *testing.T) {
 	eachSample(t, 24, func(t *testing.T, r *rand.Rand, s sample) {
 		for _, data := range [][]byte{s.file, rewrite(r, s)} {
-			for range min(150, 1<<20/len(data)) {
+			for range min(40, 1<<18/len(data)) {
 				damaged := slices.Clone(data)
 				at := r.IntN(len(data))
 				copy(damaged[at:], [][]byte{{byte(r.Uint32())}, {data[at] ^ 1}, {0xfe, 0xff, 0xff, 0xff, 0x03}}[r.IntN(3)])

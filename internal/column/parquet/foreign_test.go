@@ -204,3 +204,12 @@ func TestAnotherTypeIsRefusedButIsNoDamage(t *testing.T) {
 		}
 	}
 }
+
+func TestAValueBeyondALongIsRefused(t *testing.T) {
+	for _, as := range []schema.LogicalType{schema.NewIntLogicalType(64, false), schema.NewTimestampLogicalType(true, schema.TimeUnitMillis)} {
+		f := open(foreignFile(typed(as, physical.Int64), []foreignLeaf{{values: []int64{math.MinInt64}}}))
+		if err := f.Read(t.Context(), f.Schema(), everyRow(f), discard); !errors.Is(err, ErrIncompatible) {
+			t.Errorf("%s gives %v", as, err)
+		}
+	}
+}

@@ -41,7 +41,8 @@ func (p *projection) members(t column.Type, parent *node, steps []uint8) error {
 		} else {
 			n = parent.children[i]
 		}
-		if n == nil || n.Annotation == format.Null {
+		isKey := t.Kind == column.Map && i == 0
+		if n == nil || n.Annotation == format.Null && !isKey {
 			p.missing(f, parent, steps)
 			continue
 		}
@@ -49,7 +50,7 @@ func (p *projection) members(t column.Type, parent *node, steps []uint8) error {
 			return fmt.Errorf("%w: field %q is %s in the file, not %s", ErrIncompatible, f.Name, n.columnType(), f.Type)
 		}
 		own := slices.Clip(steps)
-		if t.Kind != column.Map || i > 0 {
+		if !isKey {
 			own = append(own, n.def)
 		}
 		if f.Kind.IsLeaf() {

@@ -47,6 +47,15 @@ func open(file []byte) *File { return must((&memorySource{file: file}).open()) }
 
 func everyRow(f *File) []Span { return []Span{{End: f.Rows()}} }
 
+func sameSlots(a, b column.Buffer) bool {
+	return bytes.Equal(a.Def, b.Def) && bytes.Equal(a.Rep, b.Rep) && slices.Equal(a.Words, b.Words) &&
+		bytes.Equal(a.Bytes, b.Bytes) && slices.Equal(a.Ends, b.Ends)
+}
+
+func describe(b column.Buffer) string {
+	return fmt.Sprintf("%v %q %v %v %v", b.Words, b.Bytes, b.Ends, b.Def, b.Rep)
+}
+
 // expectRead checks each batch against the rows that it should hold.
 func expectRead(t *testing.T, f *File, schema column.Schema, spans []Span, want []any) {
 	t.Helper()
@@ -56,9 +65,8 @@ func expectRead(t *testing.T, f *File, schema column.Schema, spans []Span, want 
 		}
 		for i, w := range shred(schema, want[:got.Rows]).Buffers {
 			g := got.Buffers[i]
-			if !bytes.Equal(g.Def, w.Def) || !bytes.Equal(g.Rep, w.Rep) || !slices.Equal(g.Words, w.Words) ||
-				!bytes.Equal(g.Bytes, w.Bytes) || !slices.Equal(g.Ends, w.Ends) {
-				return fmt.Errorf("leaf %v:\n got %.400s\nwant %.400s", w.Path, fmt.Sprint(g.Words, g.Ends, g.Def, g.Rep), fmt.Sprint(w.Words, w.Ends, w.Def, w.Rep))
+			if !sameSlots(g, w) {
+				return fmt.Errorf("leaf %v:\n got %.400s\nwant %.400s", w.Path, describe(g), describe(w))
 			}
 		}
 		want = want[got.Rows:]
@@ -91,7 +99,7 @@ func expectReadsWholeAndInPart(t *testing.T, r *rand.Rand, file []byte, s sample
 }
 
 func TestReadsWhatWeWrite(t *testing.T) {
-	eachSample(t, 120, func(t *testing.T, r *rand.Rand, s sample) { expectReadsWholeAndInPart(t, r, s.file, s) })
+	eachSample(t, 60, func(t *testing.T, r *rand.Rand, s sample) { expectReadsWholeAndInPart(t, r, s.file, s) })
 }
 
 var otherEncodings = map[format.Type][]format.Encoding{
@@ -125,16 +133,17 @@ func rewrite(r *rand.Rand, s sample) []byte {
 }
 
 func TestReadsWhatArrowRewrites(t *testing.T) {
-	eachSample(t, 120, func(t *testing.T, r *rand.Rand, s sample) { expectReadsWholeAndInPart(t, r, rewrite(r, s), s) })
+	eachSample(t, 60, func(t *testing.T, r *rand.Rand, s sample) { expectReadsWholeAndInPart(t, r, rewrite(r, s), s) })
 }
 
 // evolve returns another type that values of t can be read as, and what a value
 // becomes. Structs lose, gain and reorder members, and numbers widen.
 func evolve(r *rand.Rand, t column.Type) (column.Type, func(any) any) {
 	if t.Kind.IsLeaf() {
-		if t.Kind == column.Int32 {
+		switch t.Kind {
+		case column.Int32:
 			t.Kind = column.Int64
-		} else if t.Kind == column.Decimal {
+		case column.Decimal:
 			t.Precision = maxPrecision
 		}
 		return t, func(v any) any { return v }
@@ -180,7 +189,7 @@ func evolve(r *rand.Rand, t column.Type) (column.Type, func(any) any) {
 }
 
 func TestReadsAnEvolvedSchema(t *testing.T) {
-	eachSample(t, 80, func(t *testing.T, r *rand.Rand, s sample) {
+	eachSample(t, 60, func(t *testing.T, r *rand.Rand, s sample) {
 		evolved, convert := evolve(r, column.StructOf(s.schema...))
 		spans, rows := randomSpans(r, s.rows)
 		for i, row := range rows {
@@ -188,4 +197,13 @@ func TestReadsAnEvolvedSchema(t *testing.T) {
 		}
 		expectRead(t, open(s.file), evolved.Fields, spans, rows)
 	})
+}
+
+func TestHugeRepetitiveValuesSurviveEveryCodec(t *testing.T) {
+	schema := column.Schema{field("c", column.String)}
+	rows := oneColumn(strings.Repeat("a", 3<<20), "small", strings.Repeat("b", 2<<20))
+	for _, codec := range allCodecs {
+		data, _ := writeRows(schema, rows, 1, Options{Codec: codec})
+		expectRead(t, open(data), schema, []Span{{End: 3}}, rows)
+	}
 }

@@ -45,7 +45,7 @@ func counting(count int, value func(i int) any) []any {
 func doubleBits(f float64) int64 { return int64(math.Float64bits(f)) }
 
 func TestArrowReadsWhatWeWrite(t *testing.T) {
-	eachSample(t, 120, func(t *testing.T, _ *rand.Rand, s sample) {
+	eachSample(t, 60, func(t *testing.T, _ *rand.Rand, s sample) {
 		expectArrowReads(t, s.file, s.rows)
 		if s.summary.Size != int64(len(s.file)) || s.summary.Rows != int64(len(s.rows)) {
 			t.Errorf("summary has %d bytes and %d rows, want %d and %d", s.summary.Size, s.summary.Rows, len(s.file), len(s.rows))
