@@ -23,7 +23,10 @@ const (
 )
 
 func (d *definition) checkpointInterval() int64 {
-	return max(1, d.number("delta.checkpointInterval", defaultCheckpointInterval))
+	if interval := d.number("delta.checkpointInterval", 0); interval > 0 {
+		return interval
+	}
+	return defaultCheckpointInterval
 }
 
 // checkpointDue is asked after each commit of ours. Whoever commits a multiple of

@@ -49,8 +49,12 @@ func (h *handle) race(ctx context.Context, plan planner) error {
 	}
 	for losses := 0; ; losses++ {
 		c, err := h.prepare(ctx, plan)
-		if c == nil {
+		if err != nil {
 			return err
+		}
+		if c == nil {
+			h.publishIfBehind() // a refresh may have failed half-way
+			return nil
 		}
 		wanted, began := h.state.version+1, time.Now()
 		won, err := h.attempt(ctx, c)

@@ -2,8 +2,8 @@
 // states what it writes and what it refuses.
 //
 // The rules do no I/O: replay.go folds actions into a state, plan.go decides
-// what to commit on top of one, and features.go what to refuse. log.go finds the
-// log's files, handle.go follows them and commit.go adds to them.
+// what to commit on top of one, and features.go what to refuse. load.go opens a
+// log, handle.go follows it and commit.go adds to it.
 package delta
 
 import (

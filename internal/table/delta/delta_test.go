@@ -26,7 +26,9 @@ type world struct{ *tabletest.World }
 
 func newWorld(tb testing.TB) world { return world{tabletest.NewWorld(tb, newFormat)} }
 
-func logName(base string) string { return tabletest.Root + "/_delta_log/" + base }
+const logDir = tabletest.Root + "/_delta_log"
+
+func logName(base string) string { return logDir + "/" + base }
 
 func checkpointName(version int64) string { return versionPrefix(version) + ".checkpoint.parquet" }
 
@@ -66,7 +68,7 @@ func (w world) delete(base string) { w.Check(w.Store.Delete(w.Context(), logName
 
 // prune deletes the log's files of versions before one.
 func (w world) prune(before int64) {
-	entries, err := w.Store.List(w.Context(), logName("")[:len(logName(""))-1], "")
+	entries, err := w.Store.List(w.Context(), logDir, "")
 	w.Check(err)
 	for _, entry := range entries {
 		if entry.Name < versionPrefix(before) {

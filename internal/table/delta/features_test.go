@@ -85,13 +85,16 @@ func TestAForeignChangeLimitsAccessByName(t *testing.T) {
 }
 
 func TestWritesResumeOnceTheRemedyIsApplied(t *testing.T) {
-	w := newWorld(t)
-	w.create()
-	w.put(commitName(1), w.metadataLine(withProperty(txnRetention, "interval 1 day")))
-	handle := w.Open()
-	w.put(commitName(2), w.metadataLine(func(*metadata) {}))
-	w.Append(handle, step("m", 1), "a")
-	w.WantEverywhere(handle, marks{"m": {1}}, "a")
+	for _, change := range []func(*metadata){withProperty(txnRetention, "interval 1 day"), func(m *metadata) { m.ID = "another" }} {
+		w := newWorld(t)
+		w.create()
+		w.put(commitName(1), w.metadataLine(change))
+		handle := w.Open()
+		w.WantError(handle.Snapshot().Unwritable(), table.ErrUnsafe)
+		w.put(commitName(2), w.metadataLine(func(*metadata) {}))
+		w.Append(handle, step("m", 1), "a")
+		w.WantEverywhere(handle, marks{"m": {1}}, "a")
+	}
 }
 
 func TestCreateRefusesWhatOtherEnginesCouldNotLoad(t *testing.T) {

@@ -46,6 +46,12 @@ func (h *handle) Snapshot() table.Snapshot { return h.published.Load() }
 
 func (h *handle) publish() { h.published.Store(newSnapshot(h.log, h.state)) }
 
+func (h *handle) publishIfBehind() {
+	if h.published.Load().version != h.state.version {
+		h.publish()
+	}
+}
+
 // exclusively runs work while it alone has the state.
 func (h *handle) exclusively(ctx context.Context, work func() error) error {
 	select {
@@ -77,8 +83,8 @@ func (h *handle) refresh(ctx context.Context) (err error) {
 	default:
 		err = h.follow(ctx)
 	}
-	if err == nil && h.published.Load().version != h.state.version {
-		h.publish()
+	if err == nil {
+		h.publishIfBehind()
 	}
 	return err
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 	"unicode/utf8"
@@ -131,14 +132,29 @@ func (d *definition) partitionValues(file table.NewFile) (textMap, error) {
 		if _, known := values[name]; !known {
 			return nil, errUnsafe("it is not partitioned by %q, as file %q is: restore its partitioning, or move the table aside", name, file.Path)
 		}
-		if !utf8.ValidString(value) {
-			return nil, fmt.Errorf("file %q has the partition value %q, which is not UTF-8", file.Path, value)
+		if value == "" {
+			continue // which Delta takes for null
 		}
-		if value != "" {
-			values[name] = &value
+		if i := d.Schema.Index(name); i < 0 || !isPartitionValue(d.Schema[i].Kind, value) {
+			return nil, fmt.Errorf("file %q has the value %q, which does not fit partition column %q", file.Path, value, name)
 		}
+		values[name] = &value
 	}
 	return values, nil
+}
+
+// isPartitionValue guards against text that would fail every query of the table.
+func isPartitionValue(kind column.Kind, text string) bool {
+	var err error
+	switch kind {
+	case column.Int32:
+		_, err = strconv.ParseInt(text, 10, 32)
+	case column.Int64:
+		_, err = strconv.ParseInt(text, 10, 64)
+	case column.Date:
+		_, err = time.Parse(time.DateOnly, text)
+	}
+	return err == nil && utf8.ValidString(text)
 }
 
 // stats also checks that the table still has each of the file's columns.

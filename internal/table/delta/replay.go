@@ -18,6 +18,9 @@ type state struct {
 	// checkpoint is the last version at which one was found or attempted.
 	checkpoint int64
 
+	// firstID is the table's id when it was first seen.
+	firstID string
+
 	protocol   *protocol
 	definition *definition
 	marks      markSet
@@ -25,8 +28,8 @@ type state struct {
 
 	// verdict is on the protocol and the definition.
 	verdict verdict
-	// vectors, replaced and gap are refusals that the log's history caused.
-	vectors, replaced, gap error
+	// vectors, rewound and gap are refusals that the log's history caused.
+	vectors, rewound, gap error
 }
 
 func newState(p paths, indexed []string) *state {
@@ -46,9 +49,7 @@ func (s *state) apply(a action) {
 		s.protocol = a.Protocol
 	}
 	if a.Metadata != nil {
-		next := interpret(a.Metadata, s.indexed)
-		s.checkIdentity(s.definition, next)
-		s.definition = next
+		s.definition, s.firstID = interpret(a.Metadata, s.indexed), cmp.Or(s.firstID, a.Metadata.ID)
 	}
 	if (a.Protocol != nil || a.Metadata != nil) && s.protocol != nil && s.definition != nil {
 		s.verdict = judge(s.protocol, s.definition.uses)
@@ -73,20 +74,20 @@ func (s *state) addFile(a *add) {
 	}
 }
 
-func (s *state) checkIdentity(before, after *definition) {
-	if before != nil && before.source.ID != after.source.ID {
-		s.replaced = errUnsafe("it was replaced by another table (its id changed from %q to %q), so our position may not match its rows: restore the first table, or move this one aside",
-			before.source.ID, after.source.ID)
+// succeed notes how a state that was loaded afresh departs from the one before.
+func (s *state) succeed(before *state) {
+	s.firstID = before.firstID
+	if s.version < before.version && s.gap == nil || before.rewound != nil {
+		s.rewound = cmp.Or(before.rewound, errUnsafe(
+			"its log went back from version %d to %d, so commits were lost: restore them and restart, or move the table aside", before.version, s.version))
 	}
 }
 
-// succeed notes how a state that was loaded afresh departs from the one before.
-func (s *state) succeed(before *state) {
-	s.replaced = cmp.Or(s.replaced, before.replaced)
-	if s.version < before.version && s.gap == nil {
-		s.replaced = errUnsafe("its log went back from version %d to %d, so commits were lost: restore them, or move the table aside", before.version, s.version)
+func (s *state) replaced() error {
+	if id := s.definition.source.ID; id != s.firstID {
+		return errUnsafe("its id changed from %q to %q, so our position may not match its rows: restore the first table, or move this one aside", s.firstID, id)
 	}
-	s.checkIdentity(before.definition, s.definition)
+	return nil
 }
 
 // complete reports whether the log has said what the table is.
@@ -97,5 +98,5 @@ func (s *state) unreadable() error {
 }
 
 func (s *state) unwritable() error {
-	return cmp.Or(s.unreadable(), s.replaced, s.gap, s.verdict.unwritable)
+	return cmp.Or(s.unreadable(), s.replaced(), s.rewound, s.gap, s.verdict.unwritable)
 }

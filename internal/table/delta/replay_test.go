@@ -177,6 +177,16 @@ func BenchmarkOpen100000Files(b *testing.B) {
 	}
 }
 
+func BenchmarkCheckpoint100000Files(b *testing.B) {
+	w := newWorld(b)
+	w.fill(100_000)
+	w.put(commitName(101), w.metadataLine(withProperty("delta.checkpointInterval", "1")))
+	handle := w.Open()
+	for n := int64(1); b.Loop(); n++ {
+		w.Append(handle, step("other", n))
+	}
+}
+
 // BenchmarkAppend leaves out checkpoints, whose cost does grow with the table.
 func BenchmarkAppend(b *testing.B) {
 	for _, files := range []int{100, 100_000} {

@@ -40,15 +40,8 @@ var contentCases = []testCase{
 		}
 	}},
 	{"KeepsAwkwardPartitionValuesAndPaths", keepsAwkwardPartitionValuesAndPaths},
-	{"RefusesAFileOutsideTheRoot", func(w *World) {
-		handle, _ := w.Create(Definition())
-		file := File("a", 1, 2)
-		file.Path = Root + "2/a"
-		if handle.Append(w.Context(), []table.NewFile{file}, Step("m", 1)) == nil {
-			w.Fatal("the file was accepted")
-		}
-		w.WantEverywhere(handle, nil)
-	}},
+	{"RefusesAFileOutsideTheRoot", refuses(func(f *table.NewFile) { f.Path = Root + "2/a" })},
+	{"RefusesAPartitionValueOfTheWrongType", refuses(func(f *table.NewFile) { f.Partition["shard"] = "three" })},
 	{"AMarkOfZerosIsNotAMissingMark", func(w *World) {
 		handle, _ := w.Create(Definition())
 		w.WantError(handle.Append(w.Context(), nil, []table.Move{{Name: "m", From: &table.Mark{}}}), table.ErrMarkMoved)
@@ -99,6 +92,18 @@ var contentCases = []testCase{
 }
 
 func outage(store.Op, string) faulty.Fault { return faulty.Fault{Before: faulty.ErrInjected} }
+
+func refuses(spoil func(*table.NewFile)) func(*World) {
+	return func(w *World) {
+		handle, _ := w.Create(Definition())
+		files := Files("good", "bad")
+		spoil(&files[1])
+		if handle.Append(w.Context(), files, Step("m", 1)) == nil {
+			w.Fatal("the file was accepted")
+		}
+		w.WantEverywhere(handle, nil)
+	}
+}
 
 func keepsEveryKindOfColumn(w *World) {
 	want := Definition()
