@@ -36,6 +36,8 @@ const (
 type Proxy struct {
 	// Location is the server's, reached through the proxy.
 	Location
+	// Endpoint is the proxy's own URL.
+	Endpoint string
 
 	front    *httptest.Server
 	forward  *httputil.ReverseProxy
@@ -63,7 +65,7 @@ func (s *Server) StartProxy() (*Proxy, error) {
 	}
 	p.SetPlan(nil)
 	p.front = httptest.NewServer(http.HandlerFunc(p.serve))
-	p.Location = s.at(p.front.URL)
+	p.Location, p.Endpoint = s.at(p.front.URL), p.front.URL
 	return p, nil
 }
 

@@ -22,7 +22,8 @@ const (
 	region    = "us-east-1"
 )
 
-func s3At(endpoint string) Location {
+// S3At returns the test bucket and account at any endpoint.
+func S3At(endpoint string) Location {
 	return Location{
 		Path: "s3://" + Bucket,
 		Conf: map[string]string{"hadoop.fs.s3a.endpoint": endpoint, "hadoop.fs.s3a.path.style.access": "true"},
@@ -52,7 +53,7 @@ func StartFakeS3() (*Server, error) {
 		server.Close()
 		return nil
 	}
-	return &Server{Location: s3At(server.URL), Endpoint: server.URL, at: s3At, stop: stop}, nil
+	return &Server{Location: S3At(server.URL), Endpoint: server.URL, at: S3At, stop: stop}, nil
 }
 
 // StartMinIO runs MinIO, which it installs with micromamba.
@@ -68,7 +69,7 @@ func StartMinIO() (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Server{Location: s3At("http://" + address), Endpoint: "http://" + address, at: s3At}
+	s := &Server{Location: S3At("http://" + address), Endpoint: "http://" + address, at: S3At}
 	client := s3.New(s3.Options{
 		BaseEndpoint: &s.Endpoint, Region: region, UsePathStyle: true, RetryMaxAttempts: 1,
 		Credentials: credentials.NewStaticCredentialsProvider(AccessKey, SecretKey, ""),

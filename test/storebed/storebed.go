@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"log/slog"
 	"maps"
 	"os"
 	"os/exec"
@@ -60,7 +61,9 @@ func (l Location) Open(tb testing.TB) store.Store {
 	for name, value := range l.Env {
 		tb.Setenv(name, value)
 	}
-	connection, err := connect.Open(tb.Context(), l.Options())
+	options := l.Options()
+	options.Logger = slog.New(slog.NewTextHandler(tb.Output(), nil))
+	connection, err := connect.Open(tb.Context(), options)
 	testbed.Check(tb, err)
 	tb.Cleanup(func() { testbed.Check(tb, connection.Close()) })
 	return connection.Store

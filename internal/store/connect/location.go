@@ -16,11 +16,18 @@ type location struct {
 	scheme, authority, path string
 }
 
-var urlPattern = regexp.MustCompile(`(?s)^([A-Za-z][A-Za-z0-9+.-]+):(?://([^/]*)(.*)|(/.*))$`)
+var (
+	urlPattern = regexp.MustCompile(`(?s)^([A-Za-z][A-Za-z0-9+.-]+):(?://([^/]*)(.*)|(/.*))$`)
+	// Taken for a folder, such a thing would quietly put the tables on local disk.
+	mistypedURL = regexp.MustCompile(`(?i)^(s3a?|gs|hdfs|file)(:|;?//)`)
+)
 
 func parseLocation(key, text string) (location, error) {
 	match := urlPattern.FindStringSubmatch(text)
 	if match == nil {
+		if mistypedURL.MatchString(text) {
+			return location{}, store.Misconfigured("%s looks like a mistyped URL; write it as in s3a://bucket/path", key)
+		}
 		return location{path: text}, nil
 	}
 	l := location{strings.ToLower(match[1]), match[2], path.Clean("/" + match[3] + match[4])}

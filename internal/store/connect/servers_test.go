@@ -39,7 +39,6 @@ func wantFault(t *testing.T, err, kind error, words string) {
 	if text := err.Error(); !strings.Contains(text, words) || strings.Contains(text, "\n") || strings.Contains(text, storebed.SecretKey) {
 		t.Errorf("want one line with %q and no secret, got %q", words, text)
 	}
-	t.Log(err)
 }
 
 // wantEverythingFails is wantFault for each operation.
@@ -77,8 +76,7 @@ func testBucket(t *testing.T, server *storebed.Server) {
 		t.Run(name, func(t *testing.T) {
 			defer proxy.SetPlan(nil)
 			l := proxy.Fresh()
-			for _, setting := range settings {
-				key, value, _ := strings.Cut(setting, "=")
+			for key, value := range pairs(settings...) {
 				l = l.With("hadoop."+key, value)
 			}
 			test(t, l.Open(t))
@@ -136,6 +134,14 @@ func testBucket(t *testing.T, server *storebed.Server) {
 			wantObject(t, s, fmt.Sprint(n), large)
 		}
 	}, "fs.gs.http.max.retry=1")
+
+	run("RandomFaultsLoseNothing", func(t *testing.T, s store.Store) {
+		proxy.SetPlan(storebed.Randomly(1, 0.15, storebed.Reset, storebed.Throttle, storebed.LoseReply, storebed.CutReply))
+		for n := range 30 {
+			testbed.Check(t, store.CreateSettled(t.Context(), s, fmt.Sprint(n), small[n:]))
+			wantObject(t, s, fmt.Sprint(n), small[n:])
+		}
+	})
 
 	run("ASilentServerTimesOut", func(t *testing.T, s store.Store) {
 		proxy.SetPlan(nth(1, storebed.Stall))

@@ -58,6 +58,9 @@ func New(ctx context.Context, o Options) (store.Store, func(), error) {
 	if project := o.billedProject(); project != "" {
 		transport = billed{transport, project}
 	}
+	if o.Settings.String("fs.gs.encryption.key") != "" {
+		o.Settings.Refuse("fs.gs.encryption.key", "is not supported; give the bucket a default Cloud KMS key instead")
+	}
 	if err := cmp.Or(o.Settings.Err(), err); err != nil {
 		return nil, nil, err
 	}

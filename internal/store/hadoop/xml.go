@@ -22,13 +22,18 @@ import (
 type element struct {
 	XMLName   xml.Name
 	Name      string    `xml:"name"`
-	Value     string    `xml:"value"`
+	Value     value     `xml:"value"`
 	Final     string    `xml:"final"`
 	NameAttr  string    `xml:"name,attr"`
 	ValueAttr string    `xml:"value,attr"`
 	FinalAttr string    `xml:"final,attr"`
 	Href      string    `xml:"href,attr"`
 	Children  []element `xml:",any"`
+}
+
+type value struct {
+	Text   string     `xml:",chardata"`
+	Markup []struct{} `xml:",any"`
 }
 
 // fileReader gathers the properties of a file and of those that it includes.
@@ -67,15 +72,17 @@ func parse(data []byte) (element, error) {
 		}
 		return charset.NewReaderLabel(label, r)
 	}
-	var root element
+	var root, extra element
 	err = decoder.Decode(&root)
-	var syntax *xml.SyntaxError
+	if syntax, ok := errors.AsType[*xml.SyntaxError](err); ok {
+		// The parser's words would quote the text, which may be a password.
+		return root, fmt.Errorf("line %d is not well-formed XML; close every tag, save it as UTF-8, and in a value write & as &amp; and < as &lt;", syntax.Line)
+	}
 	switch {
-	case errors.As(err, &syntax) && strings.Contains(syntax.Msg, "entity"):
-		// The parser would quote the text, which may be part of a password.
-		return root, fmt.Errorf("line %d: write & as &amp;", syntax.Line)
 	case err == io.EOF || (err == nil && root.XMLName.Local != "configuration"):
 		return root, errors.New("it has no <configuration> element; hdfsResourceFile must be Hadoop XML, like core-site.xml")
+	case err == nil && decoder.Decode(&extra) != io.EOF:
+		return root, errors.New("something stands after </configuration>; move it inside")
 	}
 	return root, err
 }
@@ -89,8 +96,11 @@ func (r fileReader) gather(elements []element, chain []string) error {
 			if name == "" {
 				return errors.New("a <property> has no <name>")
 			}
+			if len(e.Value.Markup) > 0 {
+				return fmt.Errorf("the value of %s holds a tag; write < as &lt;", name)
+			}
 			if !r.final[name] {
-				r.values[name] = cmp.Or(e.Value, e.ValueAttr)
+				r.values[name] = cmp.Or(e.Value.Text, e.ValueAttr)
 				r.final[name] = strings.TrimSpace(cmp.Or(e.Final, e.FinalAttr)) == "true"
 			}
 		case "configuration":

@@ -9,13 +9,16 @@ import (
 	"os"
 	"regexp"
 	"strings"
+	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	signer "github.com/aws/aws-sdk-go-v2/aws/signer/v4"
 	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
 	"github.com/aws/aws-sdk-go-v2/config"
 	"github.com/aws/aws-sdk-go-v2/credentials"
+	"github.com/aws/aws-sdk-go-v2/credentials/stscreds"
 	sdk "github.com/aws/aws-sdk-go-v2/service/s3"
+	"github.com/aws/aws-sdk-go-v2/service/sts"
 	"github.com/aws/smithy-go/logging"
 	smithyhttp "github.com/aws/smithy-go/transport/http"
 
@@ -67,6 +70,10 @@ func New(ctx context.Context, o Options) (store.Store, func(), error) {
 	if err != nil {
 		return nil, nil, store.Misconfigured("the AWS environment or profile: %v", err)
 	}
+	a.guessRegion = shared.Region == ""
+	shared.Region = cmp.Or(shared.Region, "us-east-1")
+	a.region.Store(shared.Region)
+	identity := o.assumeRole(shared)
 	if err := o.Settings.Err(); err != nil {
 		return nil, nil, err
 	}
@@ -74,15 +81,13 @@ func New(ctx context.Context, o Options) (store.Store, func(), error) {
 	// This copy has the certificates of AWS_CA_BUNDLE.
 	transport := shared.HTTPClient.(*awshttp.BuildableClient).GetTransport()
 	a.checksums = shared.RequestChecksumCalculation != aws.RequestChecksumCalculationWhenRequired
-	a.guessRegion = shared.Region == ""
-	a.region.Store(cmp.Or(shared.Region, "us-east-1"))
 	a.client = sdk.NewFromConfig(shared, func(c *sdk.Options) {
 		if endpoint != "" {
 			c.BaseEndpoint = &endpoint
 		}
 		c.UsePathStyle = pathStyle
 		c.HTTPClient = bucket.Client(o.Wrap(transport))
-		c.Credentials = explainedCredentials{shared.Credentials}
+		c.Credentials = explainedCredentials{identity}
 		c.Retryer, c.RetryMaxAttempts = aws.NopRetryer{}, 0
 		c.ContinueHeaderThresholdBytes = -1 // saves a round trip
 		// Our CRC goes in a signed header. The SDK's would go in a trailer,
@@ -132,6 +137,19 @@ func (o Options) staticCredentials() aws.CredentialsProvider {
 		o.Settings.Refuse("AWS_ACCESS_KEY_ID", "needs AWS_SECRET_ACCESS_KEY or AWS_SECRET_KEY")
 	}
 	return nil
+}
+
+// assumeRole returns the credentials of the role that the settings name, if any.
+func (o Options) assumeRole(shared aws.Config) aws.CredentialsProvider {
+	role := o.setting("assumed.role.arn")
+	if role == "" {
+		return shared.Credentials
+	}
+	session := cmp.Or(o.setting("assumed.role.session.name"), "offloader")
+	provider := stscreds.NewAssumeRoleProvider(sts.NewFromConfig(shared), role, func(r *stscreds.AssumeRoleOptions) {
+		r.RoleSessionName, r.ExternalID = session, optional(o.setting("assumed.role.external.id"))
+	})
+	return aws.NewCredentialsCache(provider, func(c *aws.CredentialsCacheOptions) { c.ExpiryWindow = 5 * time.Minute })
 }
 
 // headers are added to a request before it is signed.

@@ -1,0 +1,50 @@
+package local
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/offloader/offloader/internal/store"
+)
+
+func TestSystemErrorsAreClassified(t *testing.T) {
+	for errno, kind := range map[syscall.Errno]error{
+		syscall.ENOSPC: store.ErrFull, syscall.EDQUOT: store.ErrFull, syscall.EACCES: fs.ErrPermission, syscall.EROFS: fs.ErrPermission,
+		syscall.EIO: nil, syscall.ENOENT: nil, syscall.ENOTEMPTY: nil,
+	} {
+		err := New("root").fault(store.OpCreate, "log", &fs.PathError{Op: "write", Path: "temp", Err: errno})
+		if store.IsPermanent(err) != (kind != nil) || (kind != nil && !errors.Is(err, kind)) || errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrExist) {
+			t.Errorf("%v is not classed as %v", err, kind)
+		}
+	}
+}
+
+func TestAFileInTheWayIsNotATakenName(t *testing.T) {
+	s := New(t.TempDir())
+	if err := s.Create(t.Context(), "file", nil); err != nil {
+		t.Fatal(err)
+	}
+	if err := s.Create(t.Context(), "file/0.json", nil); !store.IsPermanent(err) || errors.Is(err, fs.ErrExist) {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestOnlyOldTemporaryFilesAreClearedAway(t *testing.T) {
+	dir, live := t.TempDir(), store.TempName()
+	for name, age := range map[string]time.Duration{live: time.Hour, store.TempName(): 48 * time.Hour, "old": 48 * time.Hour} {
+		file, then := filepath.Join(dir, name), time.Now().Add(-age)
+		if err := errors.Join(os.WriteFile(file, nil, 0o600), os.Chtimes(file, then, then)); err != nil {
+			t.Fatal(err)
+		}
+	}
+	entries, err := New(dir).List(t.Context(), ".", "")
+	left, _ := os.ReadDir(dir)
+	if err != nil || len(entries) != 1 || len(left) != 2 || left[0].Name() != live {
+		t.Errorf("listed %v (%v), and left %v", entries, err, left)
+	}
+}
