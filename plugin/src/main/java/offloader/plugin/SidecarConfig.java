@@ -51,11 +51,15 @@ record SidecarConfig(Endpoint endpoint, Path tokenFile, Duration readTimeout, Du
                 seconds(given, SEAL_TIMEOUT, sealTimeout));
     }
 
+    static boolean isOurs(String key) {
+        return key.toLowerCase(Locale.ROOT).startsWith("sidecar");
+    }
+
     private static Map<String, String> ourKeys(Map<String, String> extras) throws IOException {
         Map<String, String> given = new TreeMap<>(String.CASE_INSENSITIVE_ORDER);
         for (Map.Entry<String, String> extra : extras.entrySet()) {
             String key = extra.getKey();
-            if (!key.toLowerCase(Locale.ROOT).startsWith("sidecar")) {
+            if (!isOurs(key)) {
                 continue;
             }
             if (KEYS.stream().noneMatch(key::equalsIgnoreCase)) {

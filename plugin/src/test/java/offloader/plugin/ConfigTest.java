@@ -17,6 +17,7 @@ import java.util.Map;
 import java.util.stream.Stream;
 import org.apache.bookkeeper.mledger.LedgerOffloader;
 import org.apache.pulsar.common.policies.data.OffloadPoliciesImpl;
+import org.junit.jupiter.api.AfterEach;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
 import org.junit.jupiter.params.ParameterizedTest;
@@ -30,6 +31,11 @@ final class ConfigTest {
         policies.setManagedLedgerOffloadDriver("iceberg");
         policies.setManagedLedgerExtraConfigurations(extras);
         return policies;
+    }
+
+    @AfterEach
+    void forgetBrokerConf() {
+        BrokerConf.extras().keySet().forEach(key -> System.clearProperty(BrokerConf.PROPERTY_PREFIX + key));
     }
 
     @Test
@@ -74,7 +80,12 @@ final class ConfigTest {
     void topicsUseTheKeysThatTheBrokerStartedWithAndShareItsConnections(@TempDir Path folder) throws Exception {
         Path token = Files.writeString(folder.resolve("token"), "secret");
         try (StubSidecar stub = new StubSidecar(null); SidecarOffloaderFactory factory = new SidecarOffloaderFactory()) {
-            PulsarService.start(factory, policies(Map.of("sidecarUrl", stub.url().toString(), "sidecarTokenFile", token.toString())));
+            Map<String, String> brokerConf = Map.of("sidecarUrl", stub.url().toString(), "sidecarTokenFile", token.toString());
+            try (SidecarOffloaderFactory loadedFirst = new SidecarOffloaderFactory()) {
+                PulsarService.start(loadedFirst, policies(brokerConf));
+            }
+            factory.create(policies(Map.of("sidecarReadTimeoutSeconds", "9")), Map.of(), null);
+            assertEquals(brokerConf, BrokerConf.extras());
             for (int namespace = 0; namespace < 20; namespace++) {
                 OffloadPoliciesImpl policies = policies(Map.of());
                 LedgerOffloader offloader = factory.create(policies, Map.of(), null);
