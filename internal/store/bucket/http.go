@@ -23,6 +23,9 @@ func Tune(t *http.Transport, limits remote.Limits) {
 	// Under HTTP/2 a stalled request could hide on a busy connection.
 	t.Protocols = new(http.Protocols)
 	t.Protocols.SetHTTP1(true)
+	if t.TLSClientConfig != nil {
+		t.TLSClientConfig.NextProtos = nil // a cloned transport would still offer it
+	}
 }
 
 // Client returns a client that follows no redirect, which would lose the

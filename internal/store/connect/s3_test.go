@@ -2,6 +2,7 @@ package connect_test
 
 import (
 	"bytes"
+	"crypto/tls"
 	"encoding/base64"
 	"encoding/pem"
 	"errors"
@@ -101,6 +102,7 @@ func TestAPlainEndpointWithoutItsSchemeIsExplained(t *testing.T) {
 func TestAPrivateCertificateAuthorityMustBeNamed(t *testing.T) {
 	server := httptest.NewUnstartedServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
 	server.Config.ErrorLog = log.New(io.Discard, "", 0)
+	server.EnableHTTP2, server.TLS = true, &tls.Config{NextProtos: []string{"h2", "http/1.1"}} // as most servers offer
 	server.StartTLS()
 	defer server.Close()
 	l := storebed.S3At(server.URL)

@@ -13,9 +13,9 @@ import (
 )
 
 // open returns a store on a pair of namenodes, which may be the same one.
-func open(t *testing.T, first, second *namenode) store.Store {
+func open(t *testing.T, first, second *namenode, timeout string) store.Store {
 	settings, err := hadoop.Load("", false, map[string]string{
-		"hadoop.user.name": "offloader", "dfs.client.socket-timeout": "2s", "dfs.client.failover.max.attempts": "1", "dfs.replication": "2",
+		"hadoop.user.name": "offloader", "dfs.client.socket-timeout": timeout, "dfs.client.failover.max.attempts": "1", "dfs.replication": "2",
 		"dfs.ha.namenodes.pair": "a,b", "dfs.namenode.rpc-address.pair.a": first.address, "dfs.namenode.rpc-address.pair.b": second.address,
 	})
 	if err != nil {
@@ -31,7 +31,7 @@ func open(t *testing.T, first, second *namenode) store.Store {
 
 func TestCreateRenamesWithoutOverwritingOnceTheFileIsComplete(t *testing.T) {
 	n := startNamenode(t, map[string][]string{"complete": {"result: false", "result: false", "result: true"}})
-	if err := open(t, n, n).Create(t.Context(), "0.json", nil); err != nil {
+	if err := open(t, n, n, "1h").Create(t.Context(), "0.json", nil); err != nil {
 		t.Fatal(err)
 	}
 	methods, last := n.history()
@@ -45,7 +45,7 @@ func TestCreateRenamesWithoutOverwritingOnceTheFileIsComplete(t *testing.T) {
 
 func TestAFileThatNeverCompletesIsNotCommitted(t *testing.T) {
 	n := startNamenode(t, map[string][]string{"complete": {"result: false"}})
-	err := store.Put(t.Context(), open(t, n, n), "data", nil)
+	err := store.Put(t.Context(), open(t, n, n, "2s"), "data", nil)
 	methods, _ := n.history()
 	if err == nil || store.IsPermanent(err) || slices.Contains(methods, "rename2") || !slices.Contains(methods, "delete") {
 		t.Errorf("got %v after %v", err, slices.Compact(methods))
@@ -54,14 +54,14 @@ func TestAFileThatNeverCompletesIsNotCommitted(t *testing.T) {
 
 func TestACommitWhoseReplyIsLostIsRecognised(t *testing.T) {
 	n := startNamenode(t, map[string][]string{"rename2": {hangUp, "throw java.io.FileNotFoundException"}})
-	if err := store.Put(t.Context(), open(t, n, n), "data", nil); err != nil {
+	if err := store.Put(t.Context(), open(t, n, n, "1h"), "data", nil); err != nil {
 		t.Error(err)
 	}
 }
 
 func TestAHungNamenodeIsLeftForTheOther(t *testing.T) {
 	hung, healthy := startNamenode(t, map[string][]string{"getServerDefaults": {silence}}), startNamenode(t, nil)
-	if err := open(t, hung, healthy).Create(t.Context(), "0.json", nil); err != nil {
+	if err := open(t, hung, healthy, "2s").Create(t.Context(), "0.json", nil); err != nil {
 		t.Error(err)
 	}
 }
@@ -73,7 +73,7 @@ func TestCancellingEndsTheWaitForANamenode(t *testing.T) {
 		<-n.silenced
 		cancel()
 	}()
-	if err := open(t, n, n).Delete(ctx, "data"); !errors.Is(err, context.Canceled) {
+	if err := open(t, n, n, "1h").Delete(ctx, "data"); !errors.Is(err, context.Canceled) {
 		t.Errorf("got %v", err)
 	}
 }
