@@ -4,8 +4,12 @@ package testbed
 
 import (
 	"encoding/json"
+	"net/http/httptest"
 	"path/filepath"
 	"testing"
+
+	"github.com/johannesboyne/gofakes3"
+	"github.com/johannesboyne/gofakes3/backend/s3mem"
 )
 
 const writeEveryType = `
@@ -75,4 +79,21 @@ func TestMaintenanceChangesTheTable(t *testing.T) {
 	wantFiles("_delta_log/*.checkpoint.parquet", 1)
 	wantFiles("_delta_log/*.json", 1)
 	wantRows(2)
+}
+
+func TestEnginesReadFromS3(t *testing.T) {
+	backend := s3mem.New()
+	Check(t, backend.CreateBucket("bucket"))
+	server := httptest.NewServer(gofakes3.New(backend).Server())
+	defer server.Close()
+	const table = "s3://bucket/table"
+	options := TableOptions{Storage: map[string]string{
+		"AWS_ENDPOINT_URL": server.URL, "AWS_ACCESS_KEY_ID": "id", "AWS_SECRET_ACCESS_KEY": "secret",
+	}}
+	Check(t, Maintain(table, Append(Row{"s": "a"}), options))
+	for _, engine := range Engines() {
+		if rows, err := ReadDelta(engine, table, options); err != nil || len(rows) != 1 || rows[0]["s"] != "a" {
+			t.Errorf("%s read %v (%v), want the one row", engine, rows, err)
+		}
+	}
 }
