@@ -30,5 +30,8 @@ func ingest(b *bench) error {
 	fmt.Printf("offloader has %.1f times the warmed Java baseline's rows per CPU-second (target %d: %s)\n",
 		overJava, target, verdict(overJava >= target))
 	fmt.Printf("offloader has %.1f times the warmed Python baseline's\n", ours.rate()/python.warmRate)
+	if b.messages < headlineMessages {
+		fmt.Println("A JVM does not warm up on a small backlog, so this comparison flatters offloader.")
+	}
 	return nil
 }

@@ -17,6 +17,8 @@ import (
 	"github.com/offloader/offloader/test/testbed"
 )
 
+const headlineMessages = 2_000_000
+
 type scenario struct {
 	name string
 	run  func(*bench) error
@@ -36,7 +38,7 @@ func main() {
 		}
 		return
 	}
-	messages := flag.Int("messages", 2_000_000, "orders in the backlog; the other backlogs are in proportion")
+	messages := flag.Int("messages", headlineMessages, "orders in the backlog; the other backlogs are in proportion")
 	only := flag.String("only", names(), "comma-separated scenarios to run")
 	flag.Parse()
 	if err := run(*messages, strings.Split(*only, ",")); err != nil {
