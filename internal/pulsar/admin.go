@@ -33,8 +33,8 @@ type Admin interface {
 	// namespace's, else the broker's.
 	Policies(ctx context.Context, t Topic) (Policies, error)
 
-	// Aborted reports whether the entry belongs to an aborted transaction. An entry
-	// of a transaction that is still open does not. An entry that is not retained is an error.
+	// Aborted reports whether the entry belongs to an aborted transaction, as its marker
+	// does. An entry of an open transaction does not. One that is not retained is an error.
 	Aborted(ctx context.Context, p Partition, at Position) (bool, error)
 
 	// Offload asks the broker to start offloading the closed ledgers that lie wholly

@@ -87,9 +87,12 @@ type Consumer interface {
 // Ends is what a consumer can learn of its partition without reading it.
 type Ends struct {
 	// Last is the last entry that may be read: it stops short of an open transaction,
-	// and may name an entry that is never delivered. It is -1:-1 if there is none.
+	// and of trailing markers and aborted entries, though not on every broker. It is
+	// -1:-1 if there is none.
 	Last Position
-	// MarkDelete is the position up to which everything is acknowledged.
+	// MarkDelete is the position up to which everything is acknowledged. The broker
+	// itself acknowledges the entries that it withholds, once it has read them, and
+	// those that expire; on a non-durable cursor also those that retention drops.
 	MarkDelete Position
 }
 

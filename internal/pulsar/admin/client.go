@@ -1,4 +1,5 @@
 // Package admin is a client for the few routes of Pulsar's REST API that the offloader needs.
+// The official pulsaradmin does not tell whether an entry's transaction was aborted.
 package admin
 
 import (

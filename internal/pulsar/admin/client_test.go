@@ -166,3 +166,12 @@ func TestPoliciesWorkWithoutTopicPolicies(t *testing.T) {
 		t.Errorf("got %+v, %v", got, err)
 	}
 }
+
+func TestRefusedCredentialsAreDenied(t *testing.T) {
+	for _, status := range []int{http.StatusUnauthorized, http.StatusForbidden} {
+		_, err := newClient(t, Options{URL: serve(t, answer(status, "<h1>No</h1>"))}).Partitions(t.Context(), "t/n")
+		if !errors.Is(err, pulsar.ErrDenied) {
+			t.Errorf("status %d gave error %v", status, err)
+		}
+	}
+}
