@@ -2,6 +2,7 @@ package pulsar
 
 import (
 	"context"
+	"strings"
 	"time"
 )
 
@@ -24,6 +25,10 @@ type Admin interface {
 	// History returns what the partition retains.
 	History(ctx context.Context, p Partition) (History, error)
 
+	// FirstSince returns the position of the first entry published at or after a
+	// time, which lies past the end if there is none yet.
+	FirstSince(ctx context.Context, p Partition, since time.Time) (Position, error)
+
 	// Expired reports whether message expiry has run on the subscription, and so may
 	// have moved it, since the broker loaded it. A missing subscription is an error,
 	// so a non-durable one must still have its consumer.
@@ -41,6 +46,10 @@ type Admin interface {
 	// before a position, which must be a retained entry or entry 0 of the open ledger.
 	// It does nothing if an earlier request is still running.
 	Offload(ctx context.Context, p Partition, before Position) error
+
+	// OffloadAttempts lists the ledgers that the broker has begun to offload. History
+	// tells which of those it has finished.
+	OffloadAttempts(ctx context.Context, p Partition) ([]int64, error)
 
 	// OffloadStatus tells how the last Offload since the partition was loaded went.
 	OffloadStatus(ctx context.Context, p Partition) (OffloadStatus, error)
@@ -87,6 +96,15 @@ type Policies struct {
 	// by itself. 0 means every closed ledger; either may be Unlimited.
 	OffloadBytes int64
 	OffloadAge   time.Duration
+	// OffloadDriver is empty if the topic has none.
+	OffloadDriver string
+	// MaxMessageSize is the size above which a consumer discards an entry.
+	MaxMessageSize int
+}
+
+// UsesOurDriver reports whether the broker offloads the topic through our plugin.
+func (p Policies) UsesOurDriver() bool {
+	return strings.EqualFold(p.OffloadDriver, "delta") || strings.EqualFold(p.OffloadDriver, "iceberg")
 }
 
 // OffloadsByItself reports whether either offload threshold is set.

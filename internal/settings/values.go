@@ -193,13 +193,21 @@ func parseStart(text string) (Start, error) {
 	if latest := strings.EqualFold(text, "latest"); latest || strings.EqualFold(text, "earliest") {
 		return Start{Latest: latest}, nil
 	}
+	if t, ok := ParseTime(text); ok {
+		return Start{Time: t}, nil
+	}
+	return Start{}, errors.New("use earliest, latest, or a time from 1970 on, such as 2026-01-31 or 2026-01-31T08:00:00+01:00")
+}
+
+// ParseTime reads a date or a time from 1970 on, which is in UTC unless it names a zone.
+func ParseTime(text string) (time.Time, bool) {
 	text = strings.Replace(strings.ToUpper(text), " ", "T", 1)
 	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05", "2006-01-02T15:04", time.DateOnly} {
 		if t, err := time.Parse(layout, text); err == nil && t.Unix() >= 0 && t.UTC().Year() <= 9999 {
-			return Start{Time: t.UTC()}, nil
+			return t.UTC(), true
 		}
 	}
-	return Start{}, errors.New("use earliest, latest, or a time from 1970 on, such as 2026-01-31 or 2026-01-31T08:00:00+01:00")
+	return time.Time{}, false
 }
 
 func showStart(s Start) string {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"time"
 
 	"github.com/offloader/offloader/internal/pulsar"
 )
@@ -63,6 +64,18 @@ func (c *Client) History(ctx context.Context, p pulsar.Partition) (pulsar.Histor
 	return history, nil
 }
 
+// FirstSince implements pulsar.Admin.
+func (c *Client) FirstSince(ctx context.Context, p pulsar.Partition, since time.Time) (pulsar.Position, error) {
+	var id struct{ LedgerID, EntryID *int64 }
+	if err := c.get(ctx, fmt.Sprintf("%s/messageid/%d", partitionPath(p), since.UnixMilli()), &id); err != nil {
+		return pulsar.Position{}, err
+	}
+	if id.LedgerID == nil || id.EntryID == nil {
+		return pulsar.Position{}, fmt.Errorf("the broker names no message of %s for a time: %s", p, checkURL)
+	}
+	return pulsar.Position{Ledger: *id.LedgerID, Entry: *id.EntryID}, nil
+}
+
 // Expired implements pulsar.Admin.
 func (c *Client) Expired(ctx context.Context, p pulsar.Partition, subscription string) (bool, error) {
 	var stats struct {
@@ -100,6 +113,23 @@ func (c *Client) Offload(ctx context.Context, p pulsar.Partition, before pulsar.
 		return nil
 	}
 	return err
+}
+
+// OffloadAttempts implements pulsar.Admin.
+func (c *Client) OffloadAttempts(ctx context.Context, p pulsar.Partition) (ledgers []int64, err error) {
+	var info struct {
+		Ledgers []struct {
+			LedgerID             int64
+			OffloadedContextUUID string
+		}
+	}
+	err = c.get(ctx, partitionPath(p)+"/internal-info", &info)
+	for _, ledger := range info.Ledgers {
+		if ledger.OffloadedContextUUID != "" {
+			ledgers = append(ledgers, ledger.LedgerID)
+		}
+	}
+	return ledgers, err
 }
 
 // OffloadStatus implements pulsar.Admin.

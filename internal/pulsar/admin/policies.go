@@ -16,7 +16,7 @@ type level struct {
 	TTL       *int64     `json:"message_ttl_in_seconds"`
 	Retention *retention `json:"retention_policies"`
 	Quotas    quotas     `json:"backlog_quota_map"`
-	Offload   thresholds `json:"offload_policies"`
+	Offload   offloading `json:"offload_policies"`
 }
 
 type retention struct {
@@ -34,9 +34,10 @@ type quota struct {
 	Policy               string
 }
 
-type thresholds struct {
+type offloading struct {
 	Bytes   *int64 `json:"managedLedgerOffloadThresholdInBytes"`
 	Seconds *int64 `json:"managedLedgerOffloadThresholdInSeconds"`
+	Driver  string `json:"managedLedgerOffloadDriver"`
 }
 
 // over fills what l leaves unset from the level below.
@@ -45,7 +46,10 @@ func (l level) over(below level) level {
 		TTL:       cmp.Or(l.TTL, below.TTL),
 		Retention: cmp.Or(l.Retention, below.Retention),
 		Quotas:    quotas{cmp.Or(l.Quotas.Size, below.Quotas.Size), cmp.Or(l.Quotas.Age, below.Quotas.Age)},
-		Offload:   thresholds{cmp.Or(l.Offload.Bytes, below.Offload.Bytes), cmp.Or(l.Offload.Seconds, below.Offload.Seconds)},
+		Offload: offloading{
+			cmp.Or(l.Offload.Bytes, below.Offload.Bytes), cmp.Or(l.Offload.Seconds, below.Offload.Seconds),
+			cmp.Or(l.Offload.Driver, below.Offload.Driver),
+		},
 	}
 }
 
@@ -82,6 +86,8 @@ func (c *Client) Policies(ctx context.Context, t pulsar.Topic) (pulsar.Policies,
 		BacklogEvicts:  size.Policy == evict && size.LimitSize >= 0 || age.Policy == evict && age.LimitTime > 0,
 		OffloadBytes:   limit(applied.Offload.Bytes, int64(1)),
 		OffloadAge:     limit(applied.Offload.Seconds, time.Second),
+		OffloadDriver:  applied.Offload.Driver,
+		MaxMessageSize: broker.maxMessageSize,
 	}, nil
 }
 
@@ -109,7 +115,7 @@ func (c *Client) namespaceLevel(ctx context.Context, t pulsar.Topic) (level, err
 			}
 			return v
 		}
-		return policies.over(level{Offload: thresholds{ifSet(policies.Bytes), ifSet(policies.Seconds)}}), err
+		return policies.over(level{Offload: offloading{Bytes: ifSet(policies.Bytes), Seconds: ifSet(policies.Seconds)}}), err
 	})
 }
 

@@ -9,10 +9,11 @@ import (
 
 // brokerSettings is what we use of the broker's running configuration.
 type brokerSettings struct {
-	cluster       string
-	topicPolicies bool
-	ttlExempt     []string
-	defaults      level
+	cluster        string
+	topicPolicies  bool
+	ttlExempt      []string
+	defaults       level
+	maxMessageSize int
 }
 
 // Cluster implements pulsar.Admin.
@@ -30,6 +31,8 @@ func (c *Client) brokerSettings(ctx context.Context) (brokerSettings, error) {
 			SystemTopicEnabled          bool `json:",string"`
 			TopicLevelPoliciesEnabled   bool `json:",string"`
 
+			MaxMessageSize   int     `json:",string"`
+			OffloadDriver    string  `json:"managedLedgerOffloadDriver"`
 			TTL              int64   `json:"ttlDurationDefaultInSeconds,string"`
 			RetentionMinutes int64   `json:"defaultRetentionTimeInMinutes,string"`
 			RetentionMB      int64   `json:"defaultRetentionSizeInMB,string"`
@@ -51,14 +54,15 @@ func (c *Client) brokerSettings(ctx context.Context) (brokerSettings, error) {
 		}
 		limit := &quota{config.QuotaBytes, config.QuotaSeconds, config.QuotaPolicy}
 		return brokerSettings{
-			cluster:       config.ClusterName,
-			topicPolicies: config.SystemTopicEnabled && config.TopicLevelPoliciesEnabled,
-			ttlExempt:     splitJavaSet(config.AdditionalSystemCursorNames),
+			cluster:        config.ClusterName,
+			topicPolicies:  config.SystemTopicEnabled && config.TopicLevelPoliciesEnabled,
+			ttlExempt:      splitJavaSet(config.AdditionalSystemCursorNames),
+			maxMessageSize: config.MaxMessageSize,
 			defaults: level{
 				TTL:       &config.TTL,
 				Retention: &retention{config.RetentionMinutes, config.RetentionMB},
 				Quotas:    quotas{limit, limit},
-				Offload:   thresholds{config.OffloadBytes, config.OffloadSeconds},
+				Offload:   offloading{config.OffloadBytes, config.OffloadSeconds, config.OffloadDriver},
 			},
 		}, nil
 	})
