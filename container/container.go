@@ -26,7 +26,6 @@ type Container struct {
 	slabs     []int32
 	oversized []byte // stands in for the slabs
 	size      int
-	entries   int
 }
 
 // Entry is a stored entry and its place in a topic.
@@ -57,7 +56,6 @@ func (c *Container) Append(e Entry) error {
 	binary.LittleEndian.PutUint32(header[16:], uint32(len(e.Data)))
 	c.write(header[:])
 	c.write(e.Data)
-	c.entries++
 	return nil
 }
 
@@ -109,15 +107,8 @@ func (c *Container) All() iter.Seq[Entry] {
 	}
 }
 
-// Len is the number of entries.
-func (c *Container) Len() int { return c.entries }
-
 // Size is the number of bytes that count towards the limit.
 func (c *Container) Size() int64 { return int64(c.size) }
-
-// Limit is the size at which the container is full: the one asked for, but at
-// most half of the pool.
-func (c *Container) Limit() int64 { return c.limit }
 
 // Seal tells the pool that the container is on its way to a writer, and so not
 // worth asking to flush.
@@ -130,5 +121,5 @@ func (c *Container) Seal() {
 // Release gives the memory back and leaves the container empty.
 func (c *Container) Release() {
 	c.pool.release(c)
-	c.size, c.entries = 0, 0
+	c.size = 0
 }

@@ -74,9 +74,9 @@ func (p *Pool) Released() <-chan struct{} {
 	return p.released
 }
 
-// New returns an empty container for up to limit bytes. When the pool runs
-// short it calls flush on the fullest container, once, to have it written and
-// released. flush must neither block nor call the pool.
+// New returns an empty container for up to limit bytes, or half of the pool if that
+// is less. When the pool runs short it calls flush on the fullest container,
+// once, to have it written and released. flush must neither block nor call the pool.
 func (p *Pool) New(limit int64, flush func()) *Container {
 	c := &Container{pool: p, limit: min(limit, p.Size()/2), flush: flush}
 	p.mu.Lock()
