@@ -114,10 +114,18 @@ func (a Archive) CheckWritable(s table.Snapshot, cluster string) error {
 	if err := a.CheckReadable(d); err != nil {
 		return err
 	}
+	if err := a.CheckCluster(d, cluster); err != nil {
+		return err
+	}
+	return s.Unwritable()
+}
+
+// CheckCluster returns a [table.ErrUnsafe] unless the table was filled from that cluster.
+func (a Archive) CheckCluster(d table.Definition, cluster string) error {
 	if owner := d.Properties[clusterProperty]; owner != cluster {
 		return a.unsafe("belongs to the cluster %q, and this broker is in %q; give each cluster a storagePath of its own", owner, cluster)
 	}
-	return s.Unwritable()
+	return nil
 }
 
 func (a Archive) unsafe(format string, args ...any) error {

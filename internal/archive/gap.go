@@ -31,3 +31,9 @@ func (a Archive) PutGap(ctx context.Context, g Gap) error {
 	name := fmt.Sprintf("%s.%d-%d.%d.json", sortable(g.After.Ledger), g.After.Entry+1, g.Before.Ledger, g.Before.Entry)
 	return a.createOnce(ctx, a.side("gaps", partitionFolder(g.Partition), name), append(document, '\n'))
 }
+
+// CountGaps returns how many gaps are recorded for a partition.
+func (a Archive) CountGaps(ctx context.Context, partition int32) (int, error) {
+	listed, err := a.Store.List(ctx, a.side("gaps", partitionFolder(partition)), "")
+	return len(listed), err
+}

@@ -1,7 +1,9 @@
 package archive
 
 import (
+	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/offloader/offloader/internal/pulsar"
@@ -26,15 +28,39 @@ type Witness struct {
 	Fingerprint uint32
 }
 
-// StartMark is the name of a mark that only says that startFrom has been applied.
-const StartMark = "started"
+// The names of a partition's marks end in its index.
+const progressMark, startMark = "partition/", "start/"
 
-// MarkName is the name of the mark that holds a partition's progress.
-func MarkName(partition int32) string { return "partition/" + strconv.Itoa(int(partition)) }
+func markName(kind string, partition int32) string { return kind + strconv.Itoa(int(partition)) }
+
+// Partitions lists in order the partitions that have progress.
+func Partitions(s table.Snapshot) (indexes []int32) {
+	for name := range s.Marks() {
+		if digits, ok := strings.CutPrefix(name, progressMark); ok {
+			if index, err := strconv.ParseInt(digits, 10, 32); err == nil {
+				indexes = append(indexes, int32(index))
+			}
+		}
+	}
+	slices.Sort(indexes)
+	return indexes
+}
+
+// Start returns the change of mark that records where startFrom put a
+// partition's beginning.
+func Start(partition int32, first pulsar.Position) table.Move {
+	return table.Move{Name: markName(startMark, partition), To: table.Mark{first.Ledger, first.Entry}}
+}
+
+// StartIn returns the position before which the table is not meant to hold anything.
+func StartIn(s table.Snapshot, partition int32) pulsar.Position {
+	mark := s.Marks()[markName(startMark, partition)]
+	return pulsar.Position{Ledger: mark[0], Entry: mark[1]}
+}
 
 // ProgressIn returns a partition's committed progress, or nil if it has none.
 func ProgressIn(s table.Snapshot, partition int32) *Progress {
-	mark, ok := s.Marks()[MarkName(partition)]
+	mark, ok := s.Marks()[markName(progressMark, partition)]
 	if !ok {
 		return nil
 	}
@@ -49,7 +75,7 @@ func ProgressIn(s table.Snapshot, partition int32) *Progress {
 // Move returns the change of mark that takes a partition from one progress, or
 // from none, to another.
 func Move(partition int32, from *Progress, to Progress) table.Move {
-	move := table.Move{Name: MarkName(partition), To: to.mark()}
+	move := table.Move{Name: markName(progressMark, partition), To: to.mark()}
 	if from != nil {
 		move.From = new(from.mark())
 	}

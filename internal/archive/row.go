@@ -1,6 +1,8 @@
 package archive
 
 import (
+	"iter"
+
 	"github.com/offloader/offloader/internal/column"
 	"github.com/offloader/offloader/internal/pulsar"
 	"github.com/offloader/offloader/internal/pulsar/entry"
@@ -117,7 +119,7 @@ type Row struct {
 func (r *Row) Read(cursors []column.Cursor) {
 	c := (*[MetaLeaves]column.Cursor)(cursors)
 	m := &r.Message
-	r.At = pulsar.Position{Ledger: wordOr(&c[ledgerLeaf], -1), Entry: wordOr(&c[entryLeaf], -1)}
+	r.At = position(cursors)
 	m.BatchIndex = wordOr(&c[batchIndexLeaf], -1)
 	m.PublishTime = wordOr(&c[publishTimeLeaf], 0) / microsPerMilli
 	m.EventTime = wordOr(&c[eventTimeLeaf], 0) / microsPerMilli
@@ -155,4 +157,21 @@ func bytesOrNil(c *column.Cursor) []byte {
 		return []byte{}
 	}
 	return value
+}
+
+// Positions yields the position of each row in a batch that starts with the
+// first two columns of a [RowSchema].
+func Positions(batch *column.Batch) iter.Seq[pulsar.Position] {
+	return func(yield func(pulsar.Position) bool) {
+		c := batch.Cursors(nil)
+		for range batch.Rows {
+			if !yield(position(c)) {
+				return
+			}
+		}
+	}
+}
+
+func position(c []column.Cursor) pulsar.Position {
+	return pulsar.Position{Ledger: wordOr(&c[ledgerLeaf], -1), Entry: wordOr(&c[entryLeaf], -1)}
 }

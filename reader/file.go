@@ -1,0 +1,81 @@
+package reader
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/offloader/offloader/internal/cache"
+	"github.com/offloader/offloader/internal/column"
+	"github.com/offloader/offloader/internal/column/parquet"
+	"github.com/offloader/offloader/internal/slots"
+	"github.com/offloader/offloader/internal/store"
+)
+
+type (
+	footerKey   struct{ path string }
+	footerGroup struct{}
+	// slotKey carries a job's slot to the source of a file, which all jobs share.
+	slotKey struct{}
+)
+
+// compute runs a job in one of the reader's slots.
+func (r *Reader) compute(ctx context.Context, job func(context.Context) error) error {
+	return r.slots.Run(ctx, func(slot *slots.Slot) error { return job(context.WithValue(ctx, slotKey{}, slot)) })
+}
+
+// await frees the caller's slot, if it has one, while it waits for the store.
+func await(ctx context.Context, io func() error) error {
+	if slot, ok := ctx.Value(slotKey{}).(*slots.Slot); ok {
+		return slot.Await(io)
+	}
+	return io()
+}
+
+// fetch is [cache.Get] for a job that holds a slot.
+func fetch[V any](ctx context.Context, r *Reader, key any, group cache.Group, load cache.Loader[V]) (value V, err error) {
+	err = await(ctx, func() (err error) {
+		value, err = cache.Get(ctx, r.cache, key, group, load)
+		return err
+	})
+	return value, classify(err)
+}
+
+// source reads ranges of a data file.
+type source struct {
+	store store.Store
+	path  string
+}
+
+func (s source) ReadAt(ctx context.Context, p []byte, offset int64) error {
+	err := await(ctx, func() error { return store.ReadAt(ctx, s.store, s.path, p, offset) })
+	if errors.Is(err, io.ErrUnexpectedEOF) {
+		return fmt.Errorf("%w: it is shorter than the table says", parquet.ErrDamaged)
+	}
+	return err
+}
+
+// readFile yields the batches of a file that may hold rows which pass the filters.
+func (r *Reader) readFile(ctx context.Context, f dataFile, columns column.Schema, filters []parquet.Filter, yield func(*column.Batch) error) error {
+	group := cache.Group{Key: footerGroup{}, Max: r.config.OpenFiles}
+	file, err := fetch(ctx, r, footerKey{f.path}, group, func(ctx context.Context) (*parquet.File, int64, error) {
+		file, err := parquet.Open(ctx, source{r.config.Store, f.path}, f.size)
+		if err != nil {
+			return nil, 0, err
+		}
+		return file, int64(file.Footprint()), nil
+	})
+	var spans []parquet.Span
+	if err == nil {
+		spans, err = file.Spans(ctx, filters...)
+	}
+	if err == nil {
+		err = file.Read(ctx, columns, spans, yield)
+	}
+	if errors.Is(err, parquet.ErrDamaged) {
+		r.cache.Forget(footerKey{f.path})
+		err = fmt.Errorf("%w, in %s; restore it from a backup", err, r.config.Store.URL(f.path))
+	}
+	return classify(err)
+}

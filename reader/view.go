@@ -1,0 +1,154 @@
+package reader
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"strconv"
+	"sync/atomic"
+
+	"github.com/offloader/offloader/internal/archive"
+	"github.com/offloader/offloader/internal/cache"
+	"github.com/offloader/offloader/internal/column"
+	"github.com/offloader/offloader/internal/pulsar"
+	"github.com/offloader/offloader/internal/table"
+)
+
+// bytesPerFile is about what an open table spends on each live file.
+const bytesPerFile = 2 << 10
+
+type tableKey struct{ pulsar.Topic }
+
+// openTable is a cached table, and the index of the last version that was read.
+type openTable struct {
+	table.Table
+	indexed atomic.Pointer[view]
+}
+
+// view is one version of a table, indexed for finding rows.
+type view struct {
+	archive archive.Archive
+	version int64
+	columns column.Schema
+	// files are by partition, in the order of their first positions.
+	files map[int32][]dataFile
+}
+
+// dataFile is a live file and the bounds of its position columns.
+type dataFile struct {
+	path                      string
+	size                      int64
+	ledgers, entries, publish table.Range
+}
+
+func overlaps(r table.Range, first, last int64) bool { return r.Min <= last && first <= r.Max }
+
+func (r *Reader) table(ctx context.Context, topic pulsar.Topic) (*openTable, error) {
+	return cache.Get(ctx, r.cache, tableKey{topic}, cache.Group{}, func(ctx context.Context) (*openTable, int64, error) {
+		a := r.archive(topic)
+		t, err := r.config.Format.Open(ctx, a.TableRoot())
+		if errors.Is(err, table.ErrNoTable) {
+			err = fmt.Errorf("%w for %s at %s; check the name and storagePath", err, topic, a.Store.URL(a.TableRoot()))
+		}
+		if err != nil {
+			return nil, 0, err
+		}
+		files, err := t.Snapshot().Files(ctx)
+		// A table that outgrew the cache would be opened for every read.
+		return &openTable{Table: t}, min(int64(len(files)+1)*bytesPerFile, r.config.CacheSize/4), err
+	})
+}
+
+// Latest returns the present state of a topic's table, or a [table.ErrNoTable].
+func (r *Reader) Latest(ctx context.Context, topic pulsar.Topic) (table.Snapshot, error) {
+	t, err := r.table(ctx, topic)
+	if err == nil {
+		if err = t.Refresh(ctx); errors.Is(err, table.ErrUnsafe) || errors.Is(err, table.ErrNoTable) {
+			r.cache.Forget(tableKey{topic}) // the table may have been replaced
+			t, err = r.table(ctx, topic)
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	return t.Snapshot(), nil
+}
+
+// view returns the last version of a table that the reader has seen.
+func (r *Reader) view(ctx context.Context, topic pulsar.Topic) (*view, error) {
+	t, err := r.table(ctx, topic)
+	if err != nil {
+		return nil, err
+	}
+	snapshot := t.Snapshot()
+	if v := t.indexed.Load(); v != nil && v.version == snapshot.Version() {
+		return v, nil
+	}
+	v, err := newView(ctx, r.archive(topic), snapshot)
+	if err == nil {
+		t.indexed.Store(v)
+	}
+	return v, err
+}
+
+// withView calls read, and again whenever the table has changed in a way that
+// could explain its failure: rows committed since, or files compacted away.
+func (r *Reader) withView(ctx context.Context, topic pulsar.Topic, read func(*view) error) error {
+	const tries = 4
+	var failed *view
+	var failure error
+	for range tries {
+		v, err := r.view(ctx, topic)
+		if err != nil {
+			return err
+		}
+		if v == failed {
+			break
+		}
+		failed, failure = v, read(v)
+		if !errors.Is(failure, ErrFileMissing) && !errors.Is(failure, ErrRowsChanged) {
+			break
+		}
+		if _, err := r.Latest(ctx, topic); err != nil {
+			return err
+		}
+	}
+	return failure
+}
+
+func newView(ctx context.Context, a archive.Archive, snapshot table.Snapshot) (*view, error) {
+	definition := snapshot.Definition()
+	if err := a.CheckReadable(definition); err != nil {
+		return nil, err
+	}
+	files, err := snapshot.Files(ctx)
+	if err != nil {
+		return nil, err
+	}
+	v := &view{archive: a, version: snapshot.Version(), columns: archive.RowSchema(definition.Schema), files: map[int32][]dataFile{}}
+	for _, f := range files {
+		partition, err := strconv.ParseInt(f.Partition[archive.PartitionColumn], 10, 32)
+		if err != nil {
+			continue // rows that someone added without a partition are not ours
+		}
+		bounds := func(name string) table.Range {
+			if known, ok := f.Ranges[name]; ok {
+				return known
+			}
+			return table.Range{Min: math.MinInt64, Max: math.MaxInt64}
+		}
+		v.files[int32(partition)] = append(v.files[int32(partition)], dataFile{
+			path: f.Path, size: f.Size,
+			ledgers: bounds(archive.LedgerColumn), entries: bounds(archive.EntryColumn), publish: bounds(archive.PublishTimeColumn),
+		})
+	}
+	for _, files := range v.files {
+		slices.SortFunc(files, func(a, b dataFile) int {
+			return cmp.Or(cmp.Compare(a.ledgers.Min, b.ledgers.Min), cmp.Compare(a.ledgers.Max, b.ledgers.Max), cmp.Compare(a.entries.Min, b.entries.Min))
+		})
+	}
+	return v, nil
+}
