@@ -52,9 +52,11 @@ func (m *Metrics) Gauge(name, help string, value func() int64) {
 		func() float64 { return float64(value()) })
 }
 
-// Outcomes registers a counter with an "outcome" label.
-func (m *Metrics) Outcomes(name, help string) *prometheus.CounterVec {
-	return m.factory.NewCounterVec(prometheus.CounterOpts{Namespace: namespace, Name: name, Help: help}, []string{"outcome"})
+// Requests registers the count of requests to the read service, by route and outcome.
+func (m *Metrics) Requests() *prometheus.CounterVec {
+	return m.factory.NewCounterVec(prometheus.CounterOpts{
+		Namespace: namespace, Name: "read_service_requests_total", Help: "Requests to the read service.",
+	}, []string{"route", "outcome"})
 }
 
 // TopicMetrics are the series of one topic.

@@ -1,0 +1,123 @@
+// Command offloader turns Apache Pulsar topics into tables, and serves their
+// entries back to the broker.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/offloader/offloader/internal/settings"
+	"github.com/offloader/offloader/internal/store"
+	"github.com/offloader/offloader/offload"
+)
+
+const (
+	exitFailure = 1
+	exitUsage   = 2
+)
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop) // a second signal ends the process at once
+	os.Exit(execute(ctx, os.Args[1:], os.Environ(), os.Stdout, os.Stderr))
+}
+
+// app is what all commands share.
+type app struct {
+	environ        []string
+	stdout, stderr io.Writer
+
+	root     *cobra.Command
+	file     string
+	set      []string
+	logLevel string
+	logJSON  bool
+	log      *slog.Logger
+}
+
+// failure is an error of a command that was used rightly.
+type failure struct{ error }
+
+func execute(ctx context.Context, args, environ []string, stdout, stderr io.Writer) int {
+	a := &app{environ: environ, stdout: stdout, stderr: stderr}
+	a.root = &cobra.Command{
+		Use:               "offloader",
+		Short:             "Turn Pulsar topics into tables, and serve them back to the broker",
+		SilenceUsage:      true,
+		SilenceErrors:     true,
+		PersistentPreRunE: func(*cobra.Command, []string) error { return a.startLog() },
+	}
+	flags := a.root.PersistentFlags()
+	flags.StringVarP(&a.file, "config", "c", "conf/offload.conf", "read the settings from `FILE`")
+	flags.StringArrayVar(&a.set, "set", nil, "override a setting, as `key=value`")
+	flags.StringVar(&a.logLevel, "log-level", "info", "log from `LEVEL` up: debug, info, warn or error")
+	flags.BoolVar(&a.logJSON, "log-json", false, "log JSON lines rather than key=value")
+	a.root.AddCommand(a.runCommand(), a.readCommand(), a.verifyCommand(), a.configCommand(), a.versionCommand())
+	a.root.SetArgs(args)
+	a.root.SetOut(stdout)
+	a.root.SetErr(stderr)
+
+	err := a.root.ExecuteContext(ctx)
+	if err == nil {
+		return 0
+	}
+	_, _ = fmt.Fprintln(stderr, "offloader:", err)
+	if _, failed := errors.AsType[failure](err); failed {
+		return exitFailure
+	}
+	return exitUsage
+}
+
+func (a *app) startLog() error {
+	var level slog.Level
+	if level.UnmarshalText([]byte(a.logLevel)) != nil {
+		return fmt.Errorf("--log-level is %q; use debug, info, warn or error", a.logLevel)
+	}
+	options := &slog.HandlerOptions{Level: level}
+	if a.log = slog.New(slog.NewTextHandler(a.stderr, options)); a.logJSON {
+		a.log = slog.New(slog.NewJSONHandler(a.stderr, options))
+	}
+	return nil
+}
+
+// load reads the settings, and logs their warnings. Offline, they need name no broker.
+func (a *app) load(offline bool) (*settings.Loaded, error) {
+	loaded, err := settings.Load(settings.Sources{
+		File: a.file, FileRequired: a.root.PersistentFlags().Changed("config"),
+		Environ: a.environ, Set: a.set, Offline: offline,
+	})
+	if err != nil {
+		return nil, err
+	}
+	for _, warning := range loaded.Warnings {
+		a.log.Warn(warning)
+	}
+	return loaded, nil
+}
+
+// withService runs work on a service made from the settings.
+func (a *app) withService(ctx context.Context, offline bool, work func(*offload.Service) error) error {
+	loaded, err := a.load(offline)
+	if err != nil {
+		return err
+	}
+	service, err := offload.New(ctx, loaded.Settings, a.log)
+	if errors.Is(err, store.ErrMisconfigured) {
+		return err
+	}
+	if err == nil {
+		err = errors.Join(work(service), service.Close())
+	}
+	if err != nil {
+		return failure{err}
+	}
+	return nil
+}

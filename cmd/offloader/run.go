@@ -1,0 +1,68 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"github.com/offloader/offloader/internal/version"
+	"github.com/offloader/offloader/offload"
+)
+
+func (a *app) runCommand() *cobra.Command {
+	var once bool
+	command := &cobra.Command{
+		Use:   "run",
+		Short: "Offload topics and serve them back, until SIGTERM",
+		Args:  cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) error {
+			ctx := command.Context()
+			return a.withService(ctx, false, func(service *offload.Service) error {
+				a.log.Info("starting", "version", version.String())
+				if !once {
+					return service.Run(ctx)
+				}
+				bar := newProgressBar(a.stderr)
+				err := service.RunOnce(ctx, bar.show)
+				bar.clear()
+				if err == nil {
+					a.log.Info("every topic is offloaded to its end", "entryBytes", bar.done)
+				}
+				return err
+			})
+		},
+	}
+	command.Flags().BoolVar(&once, "once", false, "offload each topic up to its present end, then exit")
+	return command
+}
+
+// progressBar draws only on a terminal.
+type progressBar struct {
+	out  io.Writer
+	done int64
+}
+
+func newProgressBar(out io.Writer) *progressBar {
+	if file, ok := out.(*os.File); ok && term.IsTerminal(int(file.Fd())) {
+		return &progressBar{out: out}
+	}
+	return &progressBar{out: io.Discard}
+}
+
+// eraseLine leaves the cursor at the line's start.
+const eraseLine = "\r\x1b[K"
+
+func (b *progressBar) show(done, total int64) {
+	const width, mebibyte = 30, 1 << 20
+	if b.done = done; total > 0 {
+		filled := int(width * done / total)
+		_, _ = fmt.Fprintf(b.out, "%s[%s%s] %3d%%  %d of %d MiB\r", eraseLine,
+			strings.Repeat("=", filled), strings.Repeat(" ", width-filled), 100*done/total, done/mebibyte, total/mebibyte)
+	}
+}
+
+func (b *progressBar) clear() { _, _ = io.WriteString(b.out, eraseLine) }

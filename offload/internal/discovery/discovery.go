@@ -1,0 +1,147 @@
+// Package discovery finds the topics that the settings select.
+package discovery
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/offloader/offloader/internal/pulsar"
+	"github.com/offloader/offloader/internal/settings"
+)
+
+// The pauses between searches, and between looks at one topic's threshold, grow
+// with the cluster, so that their cost per second does not.
+const (
+	shortestPause     = 3 * time.Second
+	pausePerNamespace = 50 * time.Millisecond
+	pausePerTopic     = 10 * time.Millisecond
+	pausePerThreshold = 250 * time.Millisecond
+)
+
+// Topics maps each selected topic to the indexes of its partitions.
+type Topics map[pulsar.Topic][]int32
+
+// Finder searches one cluster. Its methods may be called concurrently.
+type Finder struct {
+	admin    pulsar.Admin
+	settings *settings.Settings
+
+	mu         sync.Mutex
+	found      map[string]Topics // by namespace
+	thresholds map[pulsar.Topic]threshold
+}
+
+type threshold struct {
+	set   bool
+	asked time.Time
+}
+
+// New returns a finder that has found nothing yet.
+func New(admin pulsar.Admin, s *settings.Settings) *Finder {
+	return &Finder{admin: admin, settings: s, thresholds: map[pulsar.Topic]threshold{}}
+}
+
+// Find returns the selected topics, and how long to pause before the next search.
+// With an error it still returns them, and for whatever could not be searched
+// they are the ones found before.
+func (f *Finder) Find(ctx context.Context) (Topics, time.Duration, error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	namespaces, err := f.namespaces(ctx)
+	if err == nil {
+		found, seen := map[string]Topics{}, map[pulsar.Topic]bool{}
+		for _, namespace := range namespaces {
+			topics, searchErr := f.search(ctx, namespace, seen)
+			if found[namespace] = topics; searchErr != nil {
+				found[namespace] = f.found[namespace]
+				if err == nil {
+					err = fmt.Errorf("list the topics of %s: %w", namespace, searchErr)
+				}
+			}
+		}
+		f.found = found
+		maps.DeleteFunc(f.thresholds, func(t pulsar.Topic, _ threshold) bool { return !seen[t] })
+	}
+	all := Topics{}
+	for _, topics := range f.found {
+		maps.Copy(all, topics)
+	}
+	return all, max(shortestPause, time.Duration(len(namespaces))*pausePerNamespace, time.Duration(len(all))*pausePerTopic), err
+}
+
+// Reconsider makes the next search ask about a topic's threshold again.
+func (f *Finder) Reconsider(topic pulsar.Topic) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	delete(f.thresholds, topic)
+}
+
+// namespaces asks for as little as the patterns allow, since listing tenants
+// takes more rights than reading one.
+func (f *Finder) namespaces(ctx context.Context) ([]string, error) {
+	tenants, literal := f.settings.Tenants()
+	if !literal {
+		return f.admin.Namespaces(ctx)
+	}
+	var namespaces []string
+	for _, tenant := range tenants {
+		names, literal := f.settings.Namespaces(tenant)
+		for _, name := range names {
+			namespaces = append(namespaces, tenant+"/"+name)
+		}
+		if !literal {
+			listed, err := f.admin.TenantNamespaces(ctx, tenant)
+			if err != nil {
+				return nil, err
+			}
+			namespaces = append(namespaces, listed...)
+		}
+	}
+	return namespaces, nil
+}
+
+func (f *Finder) search(ctx context.Context, namespace string, seen map[pulsar.Topic]bool) (Topics, error) {
+	if tenant, name, _ := strings.Cut(namespace, "/"); (pulsar.Topic{Tenant: tenant, Namespace: name}).IsSystem() {
+		return nil, nil
+	}
+	partitions, err := f.admin.Partitions(ctx, namespace)
+	if err != nil {
+		return nil, err
+	}
+	topics := Topics{}
+	for _, p := range partitions {
+		seen[p.Topic] = true
+		selected, err := f.selects(ctx, p.Topic)
+		if err != nil {
+			return nil, err
+		}
+		if selected {
+			topics[p.Topic] = append(topics[p.Topic], p.Index)
+		}
+	}
+	return topics, nil
+}
+
+func (f *Finder) selects(ctx context.Context, topic pulsar.Topic) (bool, error) {
+	selection := f.settings.Selects(topic.Tenant, topic.Namespace, topic.Name)
+	if topic.IsSystem() || selection != settings.ByThreshold {
+		return !topic.IsSystem() && selection == settings.Selected, nil
+	}
+	known := f.thresholds[topic]
+	if time.Since(known.asked) < max(shortestPause, time.Duration(len(f.thresholds))*pausePerThreshold) {
+		return known.set, nil
+	}
+	policies, err := f.admin.Policies(ctx, topic)
+	if errors.Is(err, pulsar.ErrNoTopic) {
+		return false, nil
+	} else if err != nil {
+		return false, err
+	}
+	f.thresholds[topic] = threshold{set: policies.OffloadsByItself(), asked: time.Now()}
+	return policies.OffloadsByItself(), nil
+}

@@ -1,0 +1,210 @@
+package ingest
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/offloader/offloader/internal/archive"
+	"github.com/offloader/offloader/internal/pulsar"
+	"github.com/offloader/offloader/internal/table"
+	"github.com/offloader/offloader/writer"
+)
+
+// drainTimeout is how long a topic that is stopping has to commit what it holds.
+// Whatever is left is delivered again.
+const drainTimeout = 25 * time.Second
+
+var errDrainTimeout = fmt.Errorf("what was held could not be committed within %s, and will be delivered again", drainTimeout)
+
+// attempt is a topic from one opening of its table to the next.
+type attempt struct {
+	*Topic
+	writer    *writer.Writer
+	committer *writer.Committer
+
+	mu      sync.Mutex
+	running map[int32]*partition
+}
+
+// attempt runs until ctx ends or something fails, and lets every partition
+// commit what it holds before it returns.
+func (t *Topic) attempt(ctx context.Context) error {
+	a := &attempt{Topic: t, running: map[int32]*partition{}}
+	if err := a.open(ctx); err != nil {
+		return err
+	}
+	a.committer = a.writer.NewCommitter(t.config.CommitSize, a.committed)
+
+	// Partitions stop taking entries when taking ends, and give up when work does.
+	work, abandon := context.WithCancelCause(context.WithoutCancel(ctx))
+	defer abandon(nil)
+	taking, stop := context.WithCancel(ctx)
+	defer stop()
+	context.AfterFunc(taking, func() {
+		timer := time.AfterFunc(drainTimeout, func() { abandon(errDrainTimeout) })
+		context.AfterFunc(work, func() { timer.Stop() })
+	})
+
+	committerFailed := make(chan error, 1)
+	go func() { committerFailed <- a.committer.Run(work) }()
+
+	type outcome struct {
+		index int32
+		err   error
+	}
+	outcomes := make(chan outcome)
+	launch := func(index int32, d *demand) {
+		p := a.newPartition(taking, index, d)
+		go func() { outcomes <- outcome{index, p.run(work)} }()
+	}
+
+	var failure error
+	fail := func(err error) {
+		if failure == nil && err != nil {
+			failure = err
+			stop()
+		}
+	}
+	a.reconcile(launch)
+	for stopping := taking.Done(); len(a.running) > 0 || taking.Err() == nil && !t.config.Once; {
+		select {
+		case <-stopping:
+			stopping = nil
+		case err := <-committerFailed:
+			fail(err)
+		case done := <-outcomes:
+			a.forget(done.index)
+			fail(done.err)
+		case <-t.changed:
+		}
+		if taking.Err() == nil && !t.config.Once {
+			a.reconcile(launch)
+		}
+	}
+	return failure
+}
+
+// reconcile starts the partitions that are wanted, and stops the others.
+func (a *attempt) reconcile(launch func(int32, *demand)) {
+	wanted := a.currentPartitions()
+	for index, p := range a.running {
+		if wanted[index] != p.demand {
+			p.stop()
+		}
+	}
+	for index, d := range wanted {
+		if a.running[index] == nil {
+			launch(index, d)
+		}
+	}
+}
+
+func (a *attempt) newPartition(taking context.Context, index int32, d *demand) *partition {
+	p := &partition{
+		attempt: a, demand: d,
+		name: pulsar.Partition{Topic: a.name, Index: index},
+		log:  a.log.With("partition", index),
+	}
+	p.taking, p.stop = context.WithCancel(taking)
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.running[index] = p
+	return p
+}
+
+func (a *attempt) forget(index int32) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.running[index].stop()
+	delete(a.running, index)
+}
+
+func (a *attempt) committed(steps []writer.Step, took time.Duration) {
+	a.setFailure(nil)
+	a.metrics.Commits.Inc()
+	a.shared.Metrics.CommitSeconds.Observe(took.Seconds())
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	for _, step := range steps {
+		a.metrics.Rows.Add(float64(step.Rows))
+		a.metrics.Bytes.Add(float64(step.Bytes))
+		a.metrics.Dirty.Add(float64(step.Dirty))
+		a.entries.Add(step.Bytes)
+		if p := a.running[step.Partition]; p != nil {
+			p.committed.Store(&step.To.Position)
+			p.log.Debug("committed", "position", step.To.Position.String(), "rows", step.Rows)
+			signal(p.demand.wake)
+		}
+	}
+}
+
+func (a *attempt) open(ctx context.Context) (err error) {
+	select {
+	case a.shared.Opening <- struct{}{}:
+		defer func() { <-a.shared.Opening }()
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+	config := a.config.Writer
+	config.Logger = a.log
+	if config.Cluster, err = a.shared.Admin.Cluster(ctx); err != nil {
+		return err
+	}
+	if a.writer, err = a.shared.Writers.Open(ctx, config); err != nil {
+		return err
+	}
+	if err := a.applyStart(ctx); err != nil {
+		return err
+	}
+	a.log.Info("offloading", "table", config.Archive.Store.URL(config.Archive.TableRoot()))
+	return a.warnOfTTL(ctx)
+}
+
+// applyStart commits where each partition of a new table begins. A partition
+// with no position, such as one that is added later, begins at its earliest entry.
+func (a *attempt) applyStart(ctx context.Context) error {
+	start, t := a.config.StartFrom, a.writer.Table()
+	if !start.Latest && start.Time.IsZero() || len(t.Snapshot().Marks()) > 0 {
+		return nil
+	}
+	var moves []table.Move
+	for index := range a.currentPartitions() {
+		partition := pulsar.Partition{Topic: a.name, Index: index}
+		h, err := a.shared.Admin.History(ctx, partition)
+		if err != nil {
+			return err
+		}
+		from := archive.Progress{AsOf: time.Now()}
+		first := h.Last.Next()
+		if !start.Latest && h.Last.Entry >= 0 {
+			if first, err = a.shared.Admin.FirstSince(ctx, partition, start.Time); err != nil {
+				return err
+			}
+			from.AsOf = start.Time
+		}
+		var skips bool
+		if from.Position, skips = lastBetween(h, nowhere, first); skips {
+			moves = append(moves, archive.Move(index, nil, from), archive.Start(index, from.Position.Next()))
+		} else {
+			moves = append(moves, archive.Start(index, pulsar.Position{}))
+		}
+	}
+	return t.Append(ctx, nil, moves)
+}
+
+func (a *attempt) warnOfTTL(ctx context.Context) error {
+	policies, err := a.shared.Admin.Policies(ctx, a.name)
+	if errors.Is(err, pulsar.ErrNoTopic) {
+		return nil
+	}
+	outlastsRetention := policies.RetentionTime != pulsar.Unlimited && policies.TTL > policies.RetentionTime
+	if err == nil && ttlApplies(policies, a.config.Subscription) && !outlastsRetention {
+		a.log.Warn("the topic's TTL can move our cursor, after which nothing holds back data that is not yet offloaded; "+
+			"add the subscription to additionalSystemCursorNames in broker.conf, or turn the TTL off",
+			"ttl", policies.TTL.String(), "subscription", a.config.Subscription)
+	}
+	return err
+}

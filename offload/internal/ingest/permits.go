@@ -1,0 +1,57 @@
+package ingest
+
+const (
+	// brokerBurst is a little more than a broker reads at once by default. One
+	// permit for each entry is enough to set that off, whatever the entries hold.
+	brokerBurst = 6 << 20
+	// smallestShare keeps a busy topic moving among thousands of quiet ones.
+	smallestShare = 256 << 10
+	maxPermits    = 1 << 20
+)
+
+// permits turns room in bytes into the broker's currency, which is messages.
+type permits struct {
+	outstanding int // negative after a batch that was larger than what was left
+	target      int
+	starved     bool
+	// These follow a rise at once, and a fall slowly.
+	messageBytes, entryBytes int64
+}
+
+func (p *permits) spend(messages, bytes int) {
+	messages = min(max(messages, 1), maxPermits)
+	p.outstanding -= messages
+	follow := func(estimate, sample int64) int64 { return max(sample, estimate-(estimate-sample)/8-1, 1) }
+	p.messageBytes = follow(p.messageBytes, int64(bytes/messages))
+	p.entryBytes = follow(p.entryBytes, int64(bytes))
+}
+
+// low reports whether a refill is worth a command.
+func (p *permits) low() bool { return p.outstanding <= p.target/2 }
+
+// starve notes that there is no room, and reports whether that is news.
+func (p *permits) starve() bool {
+	news := !p.starved
+	p.starved = true
+	return news
+}
+
+// refill returns the permits to send so that about room bytes may arrive.
+func (p *permits) refill(room int64) int {
+	p.starved = false
+	switch {
+	case p.entryBytes == 0:
+		p.target = 1
+	case room >= brokerBurst:
+		p.target = int(brokerBurst / p.messageBytes)
+	default:
+		p.target = int(room / p.entryBytes)
+	}
+	p.target = min(max(p.target, 1), maxPermits)
+	if !p.low() {
+		return 0
+	}
+	more := p.target - p.outstanding
+	p.outstanding = p.target
+	return more
+}

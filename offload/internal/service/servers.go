@@ -1,0 +1,144 @@
+package service
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/offloader/offloader/internal/pulsar"
+	"github.com/offloader/offloader/internal/settings"
+	"github.com/offloader/offloader/internal/stat"
+	"github.com/offloader/offloader/offload/internal/readapi"
+	"github.com/offloader/offloader/offload/internal/seal"
+	"github.com/offloader/offloader/reader"
+)
+
+// server is an HTTP service that has its port.
+type server struct {
+	listener net.Listener
+	handler  http.Handler
+	log      *slog.Logger
+}
+
+// listen takes the ports of the read service and of the stat service, or neither.
+func (s *service) listen(r *reader.Reader) ([]server, error) {
+	handler, err := s.readHandler(r)
+	if err != nil {
+		return nil, err
+	}
+	tlsConfig, err := readServiceTLS(s.Settings.ReadService)
+	if err != nil {
+		return nil, err
+	}
+	read, err := s.newServer("read", s.Settings.ReadService.Listener, handler)
+	if err != nil {
+		return nil, err
+	}
+	if tlsConfig != nil {
+		read.listener = tls.NewListener(read.listener, tlsConfig)
+	}
+	if !s.Settings.StatService.Enabled {
+		return []server{read}, nil
+	}
+	stats, err := s.newServer("stat", s.Settings.StatService.Listener, stat.Handler(s.Gatherer))
+	if err != nil {
+		return nil, errors.Join(err, read.listener.Close())
+	}
+	return []server{read, stats}, nil
+}
+
+func (s *service) newServer(name string, at settings.Listener, handler http.Handler) (server, error) {
+	listener, err := net.Listen("tcp", at.HostPort())
+	if err != nil {
+		return server{}, fmt.Errorf("start the %[1]s service: %w; change %[1]sServiceAddress or %[1]sServicePort", name, err)
+	}
+	s.Logger.Info("listening", "service", name, "address", listener.Addr().String())
+	return server{listener: listener, handler: handler, log: s.Logger}, nil
+}
+
+// serve answers until ctx ends. Requests that are under way then end too, and the
+// broker makes them again.
+func (s server) serve(ctx context.Context) error {
+	httpServer := &http.Server{
+		Handler: s.handler, ReadHeaderTimeout: 10 * time.Second,
+		BaseContext: func(net.Listener) context.Context { return ctx },
+		ErrorLog:    slog.NewLogLogger(s.log.Handler(), slog.LevelWarn),
+	}
+	failed := make(chan error, 1)
+	go func() { failed <- httpServer.Serve(s.listener) }()
+	select {
+	case err := <-failed:
+		return err
+	case <-ctx.Done():
+	}
+	grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*time.Second)
+	defer cancel()
+	if httpServer.Shutdown(grace) != nil {
+		return httpServer.Close()
+	}
+	return nil
+}
+
+func (s *service) readHandler(r *reader.Reader) (http.Handler, error) {
+	options := s.Settings.ReadService
+	sealer := &seal.Sealer{
+		Store: s.Backends.Store, Reader: r, Broker: s.Backends.Broker, Admin: s.Backends.Admin,
+		Topic: s.topics.find, Timeout: options.SealTimeout, Workers: make(chan struct{}, s.Settings.Threads.HighPriority),
+	}
+	if s.Backends.LocalStore && !options.AllowLocalSeal {
+		sealer.Refusal = "storagePath is on a local disk, which may vanish with its machine; " +
+			"use HDFS, S3 or GCS, or set allowLocalSeal=true if the disk is durable"
+	}
+	requests := s.shared.Metrics.Requests()
+	api := &readapi.Service{Reader: r, Sealer: sealer, Logger: s.Logger, Done: func(route string, name pulsar.Topic, outcome string) {
+		requests.WithLabelValues(route, outcome).Inc()
+		if route == "seal" || route == "residue" {
+			if topic := s.topics.lookUp(name); topic != nil && outcome != "ok" {
+				topic.retrier.Kick()
+			}
+		}
+	}}
+	if options.TokenFile != "" {
+		// Reading it each time lets it be rotated without a restart.
+		api.Token = func() (string, error) { return readToken(options.TokenFile) }
+		if _, err := api.Token(); err != nil {
+			return nil, err
+		}
+	}
+	return api.Handler(), nil
+}
+
+func readToken(file string) (string, error) {
+	content, err := os.ReadFile(file)
+	if err != nil {
+		return "", fmt.Errorf("read readServiceTokenFile: %w", err)
+	}
+	token := strings.TrimSpace(string(content))
+	if token == "" {
+		return "", fmt.Errorf("readServiceTokenFile %s is empty; put a long random text in it", file)
+	}
+	return token, nil
+}
+
+// readServiceTLS loads the certificate at each handshake, so that it can be renewed.
+func readServiceTLS(options settings.ReadService) (*tls.Config, error) {
+	if options.TLSCertificateFile == "" {
+		return nil, nil
+	}
+	load := func(*tls.ClientHelloInfo) (*tls.Certificate, error) {
+		certificate, err := tls.LoadX509KeyPair(options.TLSCertificateFile, options.TLSKeyFile)
+		if err != nil {
+			return nil, fmt.Errorf("load readServiceTlsCertificateFile and readServiceTlsKeyFile: %w", err)
+		}
+		return &certificate, nil
+	}
+	_, err := load(nil)
+	return &tls.Config{GetCertificate: load, MinVersion: tls.VersionTLS12}, err
+}

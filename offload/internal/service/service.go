@@ -1,0 +1,163 @@
+// Package service puts the parts of the daemon together.
+package service
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/offloader/offloader/container"
+	"github.com/offloader/offloader/internal/archive"
+	"github.com/offloader/offloader/internal/backoff"
+	"github.com/offloader/offloader/internal/column/parquet"
+	"github.com/offloader/offloader/internal/settings"
+	"github.com/offloader/offloader/internal/stat"
+	"github.com/offloader/offloader/internal/store"
+	"github.com/offloader/offloader/offload/internal/discovery"
+	"github.com/offloader/offloader/offload/internal/ingest"
+	"github.com/offloader/offloader/writer"
+)
+
+// onceTries is how often a one-off run tries to reach the store or the broker.
+const onceTries = 4
+
+// Config is all that a service is made from.
+type Config struct {
+	Settings *settings.Settings
+	Backends *Backends
+	Logger   *slog.Logger
+	// Registerer takes the service's metrics, and the stat service shows Gatherer's.
+	Registerer prometheus.Registerer
+	Gatherer   prometheus.Gatherer
+}
+
+// service is one run of the daemon.
+type service struct {
+	Config
+	shared *ingest.Shared
+	topics *topics
+}
+
+func start(config Config, once bool) (*service, error) {
+	s := config.Settings
+	compression, err := parquet.ParseCodec(string(s.Table.Compression))
+	if err != nil {
+		return nil, err
+	}
+	shared := &ingest.Shared{
+		Broker: config.Backends.Broker, Admin: config.Backends.Admin,
+		Writers: writer.NewPool(s.Threads.Writer), Opening: make(chan struct{}, s.Threads.Core),
+		Metrics: stat.NewMetrics(config.Registerer),
+	}
+	if s.Container.Shared {
+		if shared.Pool, err = container.NewPool(s.Memory.Pool); err != nil {
+			return nil, err
+		}
+		shared.Metrics.Gauge("pool_size_bytes", "Size of the shared container pool.", shared.Pool.Size)
+		shared.Metrics.Gauge("pool_used_bytes", "Bytes of the shared pool that containers hold.",
+			func() int64 { return shared.Pool.Size() - shared.Pool.Free() })
+	}
+	template := ingest.Config{
+		Writer: writer.Config{
+			Archive: archive.Archive{Store: config.Backends.Store}, Format: config.Backends.format(config.Logger),
+			Compression: compression, RowGroupSize: int(s.Table.RowGroupSize),
+			SkipDirtyData: s.Messages.SkipDirtyData, Retries: s.Retry.WriteRetries,
+		},
+		Subscription: s.Pulsar.Subscription, StartFrom: s.Topics.StartFrom, Container: s.Container, Retry: s.Retry,
+		CommitInterval: s.Table.MaxCommitInterval, CommitSize: s.Table.MaxCommitSize, Once: once,
+	}
+	topics := newTopics(shared, template, discovery.New(config.Backends.Admin, s), config.Logger)
+	return &service{Config: config, shared: shared, topics: topics}, nil
+}
+
+func (s *service) close() error {
+	if s.shared.Pool == nil {
+		return nil
+	}
+	return s.shared.Pool.Close()
+}
+
+// Run offloads and serves until ctx ends, and then commits what it holds. It
+// fails only if it cannot listen, if the store is unfit, or in that last commit.
+func Run(ctx context.Context, config Config) (err error) {
+	s, err := start(config, false)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, s.close()) }()
+	r := s.Backends.NewReader(s.Settings, s.Logger)
+	defer r.Close()
+	s.shared.Metrics.Gauge("read_cache_bytes", "Bytes in the read cache.", r.CachedBytes)
+
+	// The broker may go on reading for as long as the topics take to stop.
+	serving, stopServing := context.WithCancel(context.WithoutCancel(ctx))
+	defer stopServing()
+	group, running := errgroup.WithContext(ctx)
+	servers, err := s.listen(r)
+	if err != nil {
+		return err
+	}
+	for _, server := range servers {
+		group.Go(func() error { return server.serve(serving) })
+	}
+	group.Go(func() error {
+		defer stopServing()
+		if err := s.probeStore(running, 0); err != nil {
+			return ignoreEnd(running, err)
+		}
+		return s.topics.follow(running)
+	})
+	return group.Wait()
+}
+
+// RunOnce offloads each topic up to its present end. It calls progress now and
+// then with the bytes committed so far and an estimate of their total.
+func RunOnce(ctx context.Context, config Config, progress func(committed, total int64)) (err error) {
+	s, err := start(config, true)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, s.close()) }()
+	if err := s.probeStore(ctx, onceTries); err != nil {
+		return err
+	}
+	return s.topics.once(ctx, progress)
+}
+
+// probeStore proves that commits on the store are safe, before any is made.
+func (s *service) probeStore(ctx context.Context, tries int) error {
+	return retry(ctx, s.Logger, "cannot reach the store", tries, func() (final bool, err error) {
+		if err = store.Probe(ctx, s.Backends.Store, archive.SideRoot); err != nil {
+			err = fmt.Errorf("check the store at %s: %w", s.Backends.Store.URL("."), err)
+		}
+		return store.IsPermanent(err), err
+	})
+}
+
+// retry calls try until it succeeds or says that its error is final, at most that
+// many times unless tries is 0.
+func retry(ctx context.Context, log *slog.Logger, problem string, tries int, try func() (final bool, err error)) error {
+	for delay := backoff.New(500*time.Millisecond, 15*time.Second); ; tries-- {
+		final, err := try()
+		if err == nil || final || tries == 1 || ctx.Err() != nil {
+			return err
+		}
+		log.Warn(problem+"; trying again", "error", err)
+		if err := delay.Sleep(ctx); err != nil {
+			return err
+		}
+	}
+}
+
+// ignoreEnd drops an error that may only be the end of ctx.
+func ignoreEnd(ctx context.Context, err error) error {
+	if ctx.Err() != nil {
+		return nil
+	}
+	return err
+}

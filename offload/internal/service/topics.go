@@ -1,0 +1,193 @@
+package service
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/offloader/offloader/internal/backoff"
+	"github.com/offloader/offloader/internal/pulsar"
+	"github.com/offloader/offloader/offload/internal/discovery"
+	"github.com/offloader/offloader/offload/internal/ingest"
+	"github.com/offloader/offloader/offload/internal/seal"
+)
+
+// topics runs the topics that discovery finds, and lets go of the others.
+type topics struct {
+	shared   *ingest.Shared
+	template ingest.Config
+	finder   *discovery.Finder
+	log      *slog.Logger
+	// search asks for a search at once. The channel sent is closed after it.
+	search chan chan struct{}
+	ended  sync.WaitGroup
+
+	mu       sync.Mutex
+	running  map[pulsar.Topic]*topic
+	failures []error
+}
+
+type topic struct {
+	*ingest.Topic
+	retrier *seal.Retrier
+	stop    context.CancelFunc
+}
+
+func newTopics(shared *ingest.Shared, template ingest.Config, finder *discovery.Finder, log *slog.Logger) *topics {
+	t := &topics{
+		shared: shared, template: template, finder: finder, log: log,
+		search: make(chan chan struct{}), running: map[pulsar.Topic]*topic{},
+	}
+	shared.Metrics.Gauge("topics", "Topics that are being offloaded.", func() int64 {
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		return int64(len(t.running))
+	})
+	return t
+}
+
+// follow keeps up with the cluster until ctx ends, and waits for every topic.
+func (t *topics) follow(ctx context.Context) error {
+	delay := backoff.New(time.Second, 15*time.Second)
+	var asked chan struct{}
+	for first := true; ctx.Err() == nil; {
+		found, pause, err := t.finder.Find(ctx)
+		t.reconcile(ctx, found)
+		switch {
+		case ignoreEnd(ctx, err) != nil:
+			t.shared.Metrics.DiscoveryErrors.Inc()
+			t.log.Warn("cannot search the broker for topics; trying again", "error", err)
+			pause = delay.Next()
+		case first && len(found) == 0 && err == nil:
+			t.log.Warn(noTopics + "; still looking")
+			fallthrough
+		default:
+			first = false
+			delay.Reset()
+		}
+		if asked != nil {
+			close(asked)
+			asked = nil
+		}
+		select {
+		case <-ctx.Done():
+		case <-time.After(pause):
+		case asked = <-t.search:
+		}
+	}
+	t.ended.Wait()
+	return errors.Join(t.failures...)
+}
+
+const noTopics = "no topic matches: name some in the topics setting, or give their namespace an offload threshold"
+
+// once runs the topics that exist now, each to its end.
+func (t *topics) once(ctx context.Context, progress func(committed, total int64)) error {
+	var found discovery.Topics
+	searchErr := retry(ctx, t.log, "cannot search the broker for topics", onceTries, func() (final bool, err error) {
+		found, _, err = t.finder.Find(ctx)
+		return errors.Is(err, pulsar.ErrDenied), err
+	})
+	if searchErr == nil && len(found) == 0 {
+		return errors.New(noTopics)
+	}
+	started := t.reconcile(ctx, found)
+	done := make(chan struct{})
+	go func() { t.ended.Wait(); close(done) }()
+	for finished := false; !finished; {
+		select {
+		case <-done:
+			finished = true
+		case <-time.After(200 * time.Millisecond):
+		}
+		var committed, total int64
+		for _, topic := range started {
+			c, t := topic.Progress()
+			committed, total = committed+c, total+t
+		}
+		progress(committed, max(committed, total))
+	}
+	if ctx.Err() != nil {
+		return errors.New("interrupted before the end; what was committed stays")
+	}
+	return errors.Join(searchErr, errors.Join(t.failures...))
+}
+
+// reconcile returns the topics that it started. One that is still stopping is
+// started again by a later call.
+func (t *topics) reconcile(ctx context.Context, found discovery.Topics) (started []*topic) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for name, running := range t.running {
+		if _, wanted := found[name]; !wanted {
+			running.stop()
+		}
+	}
+	for name, partitions := range found {
+		if running := t.running[name]; running != nil {
+			running.SetPartitions(partitions)
+		} else {
+			t.running[name] = t.start(ctx, name, partitions)
+			started = append(started, t.running[name])
+		}
+	}
+	return started
+}
+
+func (t *topics) start(service context.Context, name pulsar.Topic, partitions []int32) *topic {
+	ctx, stop := context.WithCancel(service)
+	retrier := seal.NewRetrier(t.shared.Admin, name, t.log)
+	config := t.template
+	config.Writer.Archive.Topic = name
+	// A seal fails unheard when the broker or this daemon goes down, and then comes an attachment.
+	config.Attached = retrier.Kick
+	started := &topic{Topic: ingest.NewTopic(t.shared, config, t.log), retrier: retrier, stop: stop}
+	started.SetPartitions(partitions)
+	if !config.Once {
+		t.ended.Go(func() { retrier.Run(ctx, started.Partitions) })
+	}
+	t.ended.Go(func() {
+		defer stop()
+		err := started.Run(ctx)
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		delete(t.running, name)
+		if !config.Once && service.Err() == nil {
+			t.shared.Metrics.Forget(name.String())
+			t.log.Info("no longer offloading", "topic", name.String())
+		} else if err != nil {
+			t.failures = append(t.failures, fmt.Errorf("%s: %w", name, err))
+		}
+	})
+	return started
+}
+
+func (t *topics) lookUp(name pulsar.Topic) *topic {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.running[name]
+}
+
+// find returns a topic that is being offloaded, or nil. The broker can offer a
+// ledger of a topic that is newer than the last search.
+func (t *topics) find(ctx context.Context, name pulsar.Topic) *ingest.Topic {
+	if t.lookUp(name) == nil {
+		t.finder.Reconsider(name)
+		searched := make(chan struct{})
+		select {
+		case t.search <- searched:
+			select {
+			case <-searched:
+			case <-ctx.Done():
+			}
+		case <-ctx.Done():
+		}
+	}
+	if running := t.lookUp(name); running != nil {
+		return running.Topic
+	}
+	return nil
+}
