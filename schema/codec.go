@@ -13,9 +13,6 @@ import (
 	"github.com/offloader/offloader/schema/internal/layout"
 )
 
-// styleProperty holds what [Codec.Adapt] has learnt, in a form of the format's own.
-const styleProperty = "offloader.style"
-
 // Codec is a compiled writer schema. It is safe for concurrent use.
 type Codec struct {
 	info   Info
@@ -25,7 +22,7 @@ type Codec struct {
 
 // Compile checks a writer schema and prepares it for use.
 func Compile(info Info) (*Codec, error) {
-	format, err := compileFormat(info)
+	format, err := compileFormat(info, info.Properties[styleProperty])
 	if err != nil {
 		return nil, fmt.Errorf("schema of type %s: %w", info.Type, err)
 	}
@@ -65,7 +62,7 @@ func (c *Codec) Bind(columns column.Schema, reserved []string) (*Plan, error) {
 // JSON keys. It is slow; call it now and then after an inexact or failed Shred.
 func (c *Codec) Adapt(payload []byte) (Info, bool) {
 	if adapter, ok := c.format.(layout.Adapter); ok {
-		if style, ok := adapter.Adapt(payload); ok {
+		if style, ok := adapter.Adapt(slices.Clip(payload)); ok {
 			return c.info.with(styleProperty, style), true
 		}
 	}
@@ -88,7 +85,7 @@ type Plan struct {
 // give the payload back. After an error the buffers may hold part of a row.
 func (p *Plan) Shred(buffers []column.Buffer, key, payload []byte) (exact bool, err error) {
 	w := &p.writer
-	w.Start(buffers, len(key)+len(payload))
+	w.Start(buffers, slices.Clip(key), len(payload))
 	if p.wrapper != nil {
 		w.Struct(p.wrapper, 0)
 	}

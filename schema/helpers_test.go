@@ -123,6 +123,28 @@ func check(t *testing.T, info schema.Info, examples ...example) {
 	}
 }
 
+// adapt returns the writer schema that a topic has after those payloads.
+func adapt(info schema.Info, payloads ...string) schema.Info {
+	for _, payload := range payloads {
+		if better, ok := must(schema.Compile(info)).Adapt([]byte(payload)); ok {
+			info = schema.Info{}
+			if err := info.UnmarshalJSON(must(better.MarshalJSON())); err != nil {
+				panic(err)
+			}
+		}
+	}
+	return info
+}
+
+// checkAdapted is check for a schema that has adapted to each example in turn.
+func checkAdapted(t *testing.T, info schema.Info, examples ...example) {
+	t.Helper()
+	for _, e := range examples {
+		info = adapt(info, e.payload)
+	}
+	check(t, info, examples...)
+}
+
 // readRow rebuilds a row from its levels alone, and checks that all leaves
 // agree on its structure. A struct, a list and a map's entry are each a []any.
 func readRow(t testing.TB, columns column.Schema, cursors []column.Cursor) any {

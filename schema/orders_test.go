@@ -1,11 +1,17 @@
 package schema_test
 
 import (
+	"encoding/json"
 	"fmt"
 	"math/rand/v2"
+	"syscall"
 	"testing"
+	"time"
 
 	hamba "github.com/hamba/avro/v2"
+	"google.golang.org/protobuf/encoding/protojson"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/dynamicpb"
 
 	"github.com/offloader/offloader/schema"
 )
@@ -78,7 +84,26 @@ type workload struct {
 
 func workloads() []workload {
 	encoder, parsed := hamba.Config{TagKey: "json", DisableBlockSizeHeader: true}.Freeze(), hamba.MustParse(ordersDefinition)
+	asJSON := encodeOrders(func(o order) []byte { return must(json.Marshal(o)) })
+	var samples []string
+	for _, payload := range asJSON[:100] {
+		samples = append(samples, string(payload))
+	}
+	asProtobuf := encodeOrders(func(o order) []byte {
+		message := dynamicpb.NewMessage(messageType("Order"))
+		if err := protojson.Unmarshal(must(json.Marshal(o)), message); err != nil {
+			panic(err)
+		}
+		return must(proto.MarshalOptions{Deterministic: true}.Marshal(message))
+	})
+	asCSV := encodeOrders(func(o order) []byte {
+		return fmt.Appendf(nil, "%d,%d,%v,%s,%s", o.OrderID, o.Time, o.Price, o.SKU, o.Address.Street)
+	})
 	return []workload{
+		{"json", adapt(jsonInfo(ordersDefinition), samples...), asJSON},
+		{"inferred", adapt(schema.AsJSON(schema.Info{}), samples...), asJSON},
+		{"protobuf", nativeInfo("Order"), asProtobuf},
+		{"csv", adapt(csvInfo("id:long", "ts:timestamp", "price:double", "sku", "street"), "1,1,1,a,a"), asCSV},
 		{"avro", avroInfo(ordersDefinition), encodeOrders(func(o order) []byte { return must(encoder.Marshal(parsed, o)) })},
 	}
 }
@@ -117,15 +142,24 @@ func TestOrdersAreExactAndNeedNoAllocation(t *testing.T) {
 	}
 }
 
+func cpuTime(b *testing.B) time.Duration {
+	var usage syscall.Rusage
+	if err := syscall.Getrusage(syscall.RUSAGE_SELF, &usage); err != nil {
+		b.Fatal(err)
+	}
+	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
+}
+
 func BenchmarkOrders(b *testing.B) {
 	for _, w := range workloads() {
 		shred, assemble := w.passes(b)
 		for i, pass := range []func(){shred, assemble} {
 			b.Run(w.name+[]string{"/shred", "/assemble"}[i], func(b *testing.B) {
+				start := cpuTime(b)
 				for b.Loop() {
 					pass()
 				}
-				b.ReportMetric(float64(b.N*len(w.payloads))/b.Elapsed().Seconds(), "rows/s")
+				b.ReportMetric(float64(b.N*len(w.payloads))/(cpuTime(b)-start).Seconds(), "rows/cpu-s")
 			})
 		}
 	}

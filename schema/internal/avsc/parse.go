@@ -218,6 +218,7 @@ func parseSymbols(t *Type, tree any) error {
 
 func parseLogical(t *Type, tree object) Logical {
 	name, _ := tree["logicalType"].(string)
+	t.Local = strings.HasPrefix(name, "local-")
 	on := func(valid bool, logical Logical) Logical {
 		if valid {
 			return logical

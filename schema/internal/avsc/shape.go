@@ -16,30 +16,22 @@ func Shape(t *Type) (*layout.Shape, error) {
 	var s shaper
 	shape := s.shape(t, 0)
 	shape.Record = t.Kind == Record
-	return shape, s.err
+	return shape, s.Err
 }
 
 type shaper struct {
-	meter layout.Meter
-	open  []*Type // the records being expanded
-	err   error
-}
-
-func (s *shaper) visit(depth int, leaf bool) bool {
-	if s.err == nil {
-		s.err = s.meter.Visit(depth, leaf)
-	}
-	return s.err == nil
+	layout.Meter
+	open []*Type // the records being expanded
 }
 
 func (s *shaper) shape(t *Type, depth int) *layout.Shape {
-	if !s.visit(depth, false) {
+	if !s.Visit(depth, false, t.Name) {
 		return &layout.Shape{}
 	}
 	var members []layout.Member
 	switch choices, _ := t.Choices(); {
 	case len(choices) == 0:
-		s.visit(depth, true)
+		s.Visit(depth, true)
 		return &layout.Shape{}
 	case len(choices) > 1:
 		for _, choice := range choices {
@@ -58,12 +50,13 @@ func (s *shaper) shape(t *Type, depth int) *layout.Shape {
 	case t.Kind == Record && !slices.Contains(s.open, t):
 		s.open = append(s.open, t)
 		for _, field := range t.Fields {
+			s.Visit(depth, false, append([]string{field.Name}, field.Aliases...)...)
 			members = append(members, layout.Member{Name: field.Name, Aliases: field.Aliases, Shape: s.shape(field.Type, depth+1)})
 		}
 		s.open = s.open[:len(s.open)-1]
-		s.visit(depth+1, len(members) == 0)
+		s.Visit(depth+1, len(members) == 0)
 	default:
-		s.visit(depth, true)
+		s.Visit(depth, true)
 		return t.leaf()
 	}
 	return layout.Record(members...)

@@ -46,6 +46,10 @@ const (
 	BigDecimal
 	UUID
 	Duration
+	// These two are not Avro's. They mark a String that a JSON message holds as
+	// a number, and as any value.
+	NumberText
+	JSONText
 )
 
 // Type is a parsed schema. A named type is one value wherever it is used, so
@@ -55,6 +59,7 @@ type Type struct {
 	Logical Logical
 	Name    string // the full name of a Fixed, Enum or Record
 
+	Local            bool    // of a timestamp: it is a wall clock's
 	Size             int     // of a Fixed
 	Precision, Scale int     // of a Decimal
 	Symbols          Symbols // of an Enum

@@ -49,6 +49,15 @@ func (w *Wide) Set(unscaled []byte, precision int) bool {
 
 func sign(b byte) byte { return byte(int8(b) >> 7) }
 
+// Int64 returns an integer of one to eight bytes.
+func Int64(integer []byte) int64 {
+	value := int64(int8(integer[0]))
+	for _, b := range integer[1:] {
+		value = value<<8 | int64(b)
+	}
+	return value
+}
+
 // Trim returns the shortest form of an integer.
 func Trim(unscaled []byte) []byte {
 	for len(unscaled) > 1 && unscaled[0] == sign(unscaled[1]) {

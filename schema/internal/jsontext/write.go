@@ -88,9 +88,6 @@ func (d Dialect) appendEscape(dst []byte, unit rune) []byte {
 
 func (d Dialect) isJava() bool { return d <= JacksonText }
 
-// PointsWholeNumbers reports whether the float 1 is written 1.0.
-func (d Dialect) PointsWholeNumbers() bool { return d != Go && d != JavaScript }
-
 // AppendFloat appends the shortest number that reads back as a float of that
 // many bits.
 func (d Dialect) AppendFloat(dst []byte, value float64, bits int) []byte {
@@ -110,7 +107,7 @@ func (d Dialect) AppendFloat(dst []byte, value float64, bits int) []byte {
 		return d.appendScientific(dst, value, bits)
 	}
 	dst = strconv.AppendFloat(dst, value, 'f', -1, bits)
-	if d.PointsWholeNumbers() && value == math.Trunc(value) {
+	if d != Go && d != JavaScript && value == math.Trunc(value) {
 		dst = append(dst, ".0"...)
 	}
 	return dst

@@ -33,6 +33,9 @@ type Place struct {
 // Extend returns columns with whatever the record shape lacks appended.
 func Extend(shape *Shape, columns column.Schema, reserved []string) (column.Schema, error) {
 	extended := extend(shape, column.StructOf(columns...), reserved, true)
+	if shape.depth() > column.MaxDepth {
+		return nil, errTooDeep
+	}
 	if extended.LeafCount() > column.MaxLeaves {
 		return nil, errTooWide
 	}

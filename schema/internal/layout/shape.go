@@ -17,12 +17,6 @@ type Format interface {
 	Bind(place *Place) Program
 }
 
-// Adapter is a format whose payloads can be written in several styles.
-type Adapter interface {
-	// Adapt returns a style that fits the payload better than the present one.
-	Adapt(payload []byte) (style string, ok bool)
-}
-
 // Program moves payloads of one format into columns and back.
 type Program interface {
 	// Shred gives each leaf of the place its slots for one payload. After an
@@ -62,19 +56,20 @@ func Record(members ...Member) *Shape {
 
 // List returns the shape of a list.
 func List(element *Shape) *Shape {
-	return &Shape{Kind: column.List, Members: []Member{{Shape: orPlaceholder(element)}}}
+	return &Shape{Kind: column.List, Members: []Member{{Shape: OrPlaceholder(element)}}}
 }
 
 // Map returns the shape of a map.
 func Map(key, value *Shape) *Shape {
-	return &Shape{Kind: column.Map, Members: []Member{{Shape: key}, {Shape: orPlaceholder(value)}}}
+	return &Shape{Kind: column.Map, Members: []Member{{Shape: key}, {Shape: OrPlaceholder(value)}}}
 }
 
 // placeholder stands where a table needs a leaf and there is no value. It is
 // always null.
 var placeholder = Member{Name: "_empty", Shape: Leaf(column.Bool)}
 
-func orPlaceholder(shape *Shape) *Shape {
+// OrPlaceholder gives a column even to a value that is always null.
+func OrPlaceholder(shape *Shape) *Shape {
 	if shape.Kind == 0 {
 		return placeholder.Shape
 	}
@@ -83,27 +78,41 @@ func orPlaceholder(shape *Shape) *Shape {
 
 // Meter holds a shape to the limits while it is being built, since a small
 // schema that reuses its types can expand to any size.
-type Meter struct{ values int }
+type Meter struct {
+	// Err is the first limit that was passed.
+	Err               error
+	leaves, nameBytes int
+}
 
-// Visit counts one part of a shape, which has depth ancestors.
-func (m *Meter) Visit(depth int, leaf bool) error {
-	if depth > column.MaxDepth {
-		return errTooDeep
-	}
+const maxNameTotal = 16 << 20
+
+// Visit counts one part of a shape, which has depth ancestors, and reports
+// whether all is still within the limits.
+func (m *Meter) Visit(depth int, leaf bool, names ...string) bool {
 	if leaf {
-		m.values++
+		m.leaves++
 	}
-	if m.values > column.MaxLeaves {
-		return errTooWide
+	for _, name := range names {
+		m.nameBytes += len(name) + 1
 	}
-	return nil
+	switch {
+	case m.Err != nil:
+	case depth > column.MaxDepth:
+		m.Err = errTooDeep
+	case m.leaves > column.MaxLeaves:
+		m.Err = errTooWide
+	case m.nameBytes > maxNameTotal:
+		m.Err = errLongNames
+	}
+	return m.Err == nil
 }
 
 const limitRemedy = "publish with a simpler schema, or exclude the topic"
 
 var (
-	errTooDeep = fmt.Errorf("the schema nests more than %d levels deep: %s", column.MaxDepth, limitRemedy)
-	errTooWide = fmt.Errorf("the table would have more than %d columns: %s", column.MaxLeaves, limitRemedy)
+	errTooDeep   = fmt.Errorf("the schema nests more than %d levels deep: %s", column.MaxDepth, limitRemedy)
+	errTooWide   = fmt.Errorf("the table would have more than %d columns: %s", column.MaxLeaves, limitRemedy)
+	errLongNames = fmt.Errorf("the names of the columns take more than %d bytes: %s", maxNameTotal, limitRemedy)
 )
 
 // fits reports whether a column can hold the shape's values. The answer never
@@ -121,6 +130,18 @@ func (s *Shape) fits(t column.Type) bool {
 	default:
 		return t.Kind == s.Kind
 	}
+}
+
+// depth is how many levels lie below the shape's own.
+func (s *Shape) depth() int {
+	if s.Kind.IsLeaf() {
+		return 0
+	}
+	deepest := 0
+	for _, m := range s.Members {
+		deepest = max(deepest, m.depth())
+	}
+	return 1 + deepest
 }
 
 // bareType is the shape's column type before its structs are given fields.

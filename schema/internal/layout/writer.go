@@ -22,10 +22,28 @@ const (
 	doubleNaN = 0x7ff8000000000000
 )
 
+// FloatBits is math.Float32bits with only the usual NaN.
+func FloatBits(value float32) uint32 {
+	if math.IsNaN(float64(value)) {
+		return floatNaN
+	}
+	return math.Float32bits(value)
+}
+
+// DoubleBits is math.Float64bits with only the usual NaN.
+func DoubleBits(value float64) uint64 {
+	if math.IsNaN(value) {
+		return doubleNaN
+	}
+	return math.Float64bits(value)
+}
+
 // Writer appends one row to buffers. Each rep argument is the repetition level
 // of the value's first slot.
 type Writer struct {
 	Buffers []column.Buffer
+	// Key is the message's key, or nil.
+	Key []byte
 	// Exact is cleared by whoever finds that the row will not give back the
 	// payload's bytes.
 	Exact bool
@@ -36,8 +54,8 @@ type Writer struct {
 }
 
 // Start begins the row for a payload of that size.
-func (w *Writer) Start(buffers []column.Buffer, size int) {
-	w.Buffers, w.Exact, w.budget = buffers, true, baseBudget+budgetPerByte*size
+func (w *Writer) Start(buffers []column.Buffer, key []byte, size int) {
+	w.Buffers, w.Key, w.Exact, w.budget = buffers, key, true, baseBudget+budgetPerByte*(len(key)+size)
 }
 
 // Charge counts work against the row's budget.
@@ -64,6 +82,12 @@ func (w *Writer) Items(p *Place, count int) error {
 
 // Null writes a null.
 func (w *Writer) Null(p *Place, rep uint8) { w.fill(p, p.Def-1, rep) }
+
+// WroteNull reports whether the last value of a place outside any list was null.
+func (w *Writer) WroteNull(p *Place) bool {
+	levels := w.Buffers[p.Leaf].Def
+	return levels[len(levels)-1] < p.Def
+}
 
 // Lose writes a null for a value that the column cannot hold.
 func (w *Writer) Lose(p *Place, rep uint8) {

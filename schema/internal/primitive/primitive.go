@@ -6,6 +6,7 @@ import (
 	"math"
 
 	"github.com/offloader/offloader/internal/column"
+	"github.com/offloader/offloader/schema/internal/decimal"
 	"github.com/offloader/offloader/schema/internal/layout"
 )
 
@@ -53,7 +54,7 @@ var (
 	// EpochMillis is milliseconds since 1970.
 	EpochMillis layout.Format = &format{
 		kind: column.Timestamp, size: 8,
-		shred: func(w *layout.Writer, p *layout.Place, payload []byte) { w.Millis(p, signed(payload), 0) },
+		shred: func(w *layout.Writer, p *layout.Place, payload []byte) { w.Millis(p, decimal.Int64(payload), 0) },
 		assemble: func(r *layout.Reader, p *layout.Place, dst []byte) []byte {
 			return appendSigned(dst, r.Word(p)/1000, 8)
 		},
@@ -63,7 +64,7 @@ var (
 	NanoOfDay layout.Format = &format{
 		kind: column.Int64, size: 8,
 		shred: func(w *layout.Writer, p *layout.Place, payload []byte) {
-			nanos := signed(payload)
+			nanos := decimal.Int64(payload)
 			w.Exact = w.Exact && nanos%1000 == 0
 			w.Word(p, nanos/1000, 0)
 		},
@@ -76,7 +77,7 @@ var (
 	Instant layout.Format = &format{
 		kind: column.Timestamp, size: 12,
 		shred: func(w *layout.Writer, p *layout.Place, payload []byte) {
-			w.Instant(p, signed(payload[:8]), signed(payload[8:]), 0)
+			w.Instant(p, decimal.Int64(payload[:8]), decimal.Int64(payload[8:]), 0)
 		},
 		assemble: func(r *layout.Reader, p *layout.Place, dst []byte) []byte {
 			seconds, micros := layout.FloorDiv(r.Word(p), 1e6)
@@ -88,7 +89,7 @@ var (
 	LocalDateTime layout.Format = &format{
 		kind: column.Timestamp, size: 16,
 		shred: func(w *layout.Writer, p *layout.Place, payload []byte) {
-			days, nanos := signed(payload[:8]), signed(payload[8:])
+			days, nanos := decimal.Int64(payload[:8]), decimal.Int64(payload[8:])
 			if days < math.MinInt32 || days > math.MaxInt32 || nanos < 0 || nanos >= secondsPerDay*1e9 {
 				w.Lose(p, 0)
 			} else {
@@ -113,17 +114,9 @@ func verbatim(kind column.Kind, write func(*layout.Writer, *layout.Place, []byte
 func number(kind column.Kind, size int, write func(*layout.Writer, *layout.Place, int64, uint8)) layout.Format {
 	return &format{
 		kind: kind, size: size,
-		shred:    func(w *layout.Writer, p *layout.Place, payload []byte) { write(w, p, signed(payload), 0) },
+		shred:    func(w *layout.Writer, p *layout.Place, payload []byte) { write(w, p, decimal.Int64(payload), 0) },
 		assemble: func(r *layout.Reader, p *layout.Place, dst []byte) []byte { return appendSigned(dst, r.Word(p), size) },
 	}
-}
-
-func signed(bytes []byte) int64 {
-	value := int64(int8(bytes[0]))
-	for _, b := range bytes[1:] {
-		value = value<<8 | int64(b)
-	}
-	return value
 }
 
 func appendSigned(dst []byte, value int64, size int) []byte {
