@@ -68,7 +68,7 @@ func connect(ctx context.Context, scheme string, to route, options *Options) (*c
 		return c, nil
 	case <-c.done:
 	case <-ctx.Done():
-		c.fail(fmt.Errorf("no handshake (%v): check that the URL names a broker's binary port", ctx.Err()))
+		c.fail(fmt.Errorf("no handshake (%w): check that the URL names a broker's binary port", ctx.Err()))
 	}
 	return nil, c.err
 }
