@@ -83,6 +83,19 @@
         <version>3.1.0</version>
         <executions>
           <execution>
+            <id>spare-the-broker-a-warning</id>
+            <phase>prepare-package</phase>
+            <goals>
+              <goal>run</goal>
+            </goals>
+            <configuration>
+              <target>
+                <mkdir dir="${project.build.outputDirectory}/META-INF/bundled-dependencies"/>
+              </target>
+            </configuration>
+          </execution>
+          <execution>
+            <id>nar</id>
             <phase>package</phase>
             <goals>
               <goal>run</goal>
