@@ -63,6 +63,28 @@ func TestAvroTypesBecomeColumns(t *testing.T) {
 	}
 }
 
+func TestBlocksOfTheGoClientAreExactOnceAdapted(t *testing.T) {
+	definition := record("R", "m", mapOf(arrayOf(`"int"`)), "none", arrayOf(record("Empty")))
+	info := avroInfo(definition)
+	for _, count := range []int{1, 0, 99, 100, 101, 250} {
+		lists := map[string][]int{}
+		for i := range count {
+			lists[fmt.Sprint(i)] = make([]int, count)
+		}
+		payload := must(hamba.Marshal(hamba.MustParse(definition), map[string]any{"m": lists, "none": make([]struct{}, count)}))
+		if count == 1 {
+			info = adapt(info, string(payload))
+		}
+		if _, exact, err := newBench(info).shred(t, nil, payload); !exact {
+			t.Errorf("%d items are not exact: %v", count, err)
+		}
+	}
+	check(t, info,
+		example{payload: varints(1, 0, 0, 0, 0), row: "{m:[=[]] none:[]}", raw: true},
+		example{payload: varints(-1, 3, 0, 0, 0, 0), row: "{m:[=[]] none:[]}", raw: true},
+		example{payload: varints(0, 1, 1, 0), row: "{m:[] none:[{} {}]}", raw: true})
+}
+
 func TestAwkwardDefinitionsAreAccepted(t *testing.T) {
 	for definition, want := range map[string]string{
 		"/* a */ {\"type\": // b\n \"int\", \"doc\": \"// \\\" /*\"}":                       "value:int",

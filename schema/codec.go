@@ -59,7 +59,8 @@ func (c *Codec) Bind(columns column.Schema, reserved []string) (*Plan, error) {
 
 // Adapt returns a writer schema that fits the payload better than this one, if
 // it finds one: the same, but for habits of the producer such as the order of
-// JSON keys. It is slow; call it now and then after an inexact or failed Shred.
+// JSON keys or the size of Avro blocks, or with more inferred columns. It is slow;
+// call it now and then after an inexact or failed Shred.
 func (c *Codec) Adapt(payload []byte) (Info, bool) {
 	if adapter, ok := c.format.(layout.Adapter); ok {
 		if style, ok := adapter.Adapt(slices.Clip(payload)); ok {

@@ -15,13 +15,15 @@ var sale = csvInfo("id:long", "item", "price: decimal(6, 2)", "day:date", "paid:
 
 func TestCSVAsPeopleWriteItGivesTheSameRow(t *testing.T) {
 	const row = `{id:7 item:a,"b" price:1.50 day:2024-01-02}`
-	for _, payload := range []string{`7,"a,""b""",1.50,19724,`, `7,"a,""b""",1.50,2024-01-02,` + "\r\n", `"7","a,""b""","1.50","2024-01-02",`} {
+	for _, payload := range []string{`7,"a,""b""",1.50,2024-01-02,`, `7,"a,""b""",1.50,2024-01-02,` + "\r\n", `"7","a,""b""","1.50","2024-01-02",`} {
 		checkAdapted(t, sale, example{payload: payload, row: row})
 	}
 	for _, payload := range []string{"\ufeff" + `7,"a,""b""",1.5,2024-01-02` + "\n", ` 7 , "a,""b""" , 15e-1, 2024-01-02, ,,`} {
 		check(t, sale, example{payload: payload, row: row, raw: true})
 	}
 	check(t, sale,
+		example{payload: "7, a, 1", row: "{id:7 item:a price:1.00}", raw: true},
+		example{payload: "7, a,1.00,,", row: "{id:7 item: a price:1.00}"},
 		example{payload: ",,,,true", row: "{paid:true}"},
 		example{payload: `,"",,,FALSE`, row: "{item: paid:false}", raw: true},
 		example{payload: ",\"a\nb\",,,", row: "{item:a\nb}"})
@@ -39,8 +41,8 @@ func TestCSVFollowsItsOptionsAndTheTopicsSchema(t *testing.T) {
 
 func TestAmbiguousCSVNamesTheField(t *testing.T) {
 	check(t, sale,
-		example{payload: "7;a;1.50", err: `field "id": expected`},
-		example{payload: "7", err: `check that the separator is ","`},
+		example{payload: "7,a,1,45293", err: `field "day": expected a date`},
+		example{payload: "7;a;1.50", err: `check that the separator is ","`},
 		example{payload: "1.000,a", err: `field "id": expected`},
 		example{payload: `7,"a`, err: `field "item": a quote is not closed`},
 		example{payload: `7,"a"b`, err: `field "item": text follows the closing quote`},

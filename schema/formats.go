@@ -78,7 +78,7 @@ func compileFormat(info Info, style string) (layout.Format, error) {
 	case String:
 		return primitive.Text(info.Properties[charsetProperty]), nil
 	case Avro:
-		return avro.Compile(info.Definition)
+		return avro.Compile(info.Definition, style)
 	case JSON:
 		return plainjson.Compile(info.Definition, style)
 	case Protobuf:

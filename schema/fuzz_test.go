@@ -74,6 +74,9 @@ func FuzzAvro(f *testing.F) {
 		f.Add(uint8(i), s.Canonical(rng).Payload)
 		f.Add(uint8(i), s.Quirky(rng).Payload)
 	}
+	sizedBlocks := varints(-1, 5, -2, 2, 1, 1, 0, 0)
+	f.Add(uint8(len(infos)), []byte(sizedBlocks))
+	infos = append(infos, adapt(avroInfo(arrayOf(arrayOf(`"int"`))), sizedBlocks))
 	fuzzPayloads(f, infos, nil)
 }
 

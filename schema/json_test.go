@@ -28,8 +28,7 @@ var person = jsonInfo(record("Person",
 	"id", `"long"`, "name", optional(`"string"`), "score", optional(`"double"`), "tags", arrayOf(`"string"`),
 	"home", optional(record("Home", "city", `"string"`, "zip", optional(`"int"`))), "marks", mapOf(`"int"`)))
 
-// The payloads are what Schema.JSON of Pulsar 4.2's Java client wrote.
-func TestJSONFromJavaIsExact(t *testing.T) {
+func TestJSONAsJacksonSpellsItIsExact(t *testing.T) {
 	checkAdapted(t, jsonInfo(record("P",
 		"b", optional(`"bytes"`), "bd", optional(javaClass("string", "java.math.BigDecimal")),
 		"c", javaClass("int", "java.lang.Character"), "d", `"double"`, "date", optional(record("java.util.Date")),

@@ -99,7 +99,10 @@ func workloads() []workload {
 	asCSV := encodeOrders(func(o order) []byte {
 		return fmt.Appendf(nil, "%d,%d,%v,%s,%s", o.OrderID, o.Time, o.Price, o.SKU, o.Address.Street)
 	})
+	goClient := hamba.Config{TagKey: "json"}.Freeze()
+	fromGo := encodeOrders(func(o order) []byte { return must(goClient.Marshal(parsed, o)) })
 	return []workload{
+		{"avro from go", adapt(avroInfo(ordersDefinition), string(fromGo[0]), string(fromGo[1]), string(fromGo[2])), fromGo},
 		{"json", adapt(jsonInfo(ordersDefinition), samples...), asJSON},
 		{"inferred", adapt(schema.AsJSON(schema.Info{}), samples...), asJSON},
 		{"protobuf", nativeInfo("Order"), asProtobuf},

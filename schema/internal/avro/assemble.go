@@ -2,6 +2,7 @@ package avro
 
 import (
 	"encoding/binary"
+	"slices"
 
 	"github.com/offloader/offloader/schema/internal/avsc"
 	"github.com/offloader/offloader/schema/internal/layout"
@@ -68,6 +69,9 @@ func appendSized(dst, value []byte) []byte {
 }
 
 func (p *program) assembleItems(r *layout.Reader, n *node, dst []byte) []byte {
+	if p.sizedBlocks {
+		return p.assembleSizedBlocks(r, n, dst)
+	}
 	start, count := len(dst), uint64(0)
 	dst = append(dst, 0)
 	for more := r.FirstItem(n.place); more; more = r.NextItem(n.place) {
@@ -78,6 +82,22 @@ func (p *program) assembleItems(r *layout.Reader, n *node, dst []byte) []byte {
 		return dst
 	}
 	return append(layout.PatchVarint(dst, start, count<<1), 0)
+}
+
+func (p *program) assembleSizedBlocks(r *layout.Reader, n *node, dst []byte) []byte {
+	for more := r.FirstItem(n.place); more; {
+		start, count := len(dst), int64(0)
+		for ; more && count < sizedBlockItems; count, more = count+1, r.NextItem(n.place) {
+			dst = p.assemble(r, n.children, dst)
+		}
+		var space [2 * binary.MaxVarintLen64]byte
+		header := binary.AppendVarint(space[:0], count)
+		if size := int64(len(dst) - start); size > 0 {
+			header = binary.AppendVarint(binary.AppendVarint(space[:0], -count), size)
+		}
+		dst = slices.Insert(dst, start, header...)
+	}
+	return append(dst, 0)
 }
 
 func (p *program) assembleUnion(r *layout.Reader, n *node, dst []byte) []byte {

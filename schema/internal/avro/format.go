@@ -8,30 +8,47 @@ import (
 	"github.com/offloader/offloader/schema/internal/layout"
 )
 
+// Most libraries write an array or map as one block with a count. The one behind
+// Pulsar's Go client has a style of its own: short blocks, each with its size.
+const (
+	sizedStyle      = "sized-blocks"
+	sizedBlockItems = 100
+)
+
 // Compile returns the format of a definition.
-func Compile(definition []byte) (layout.Format, error) {
+func Compile(definition []byte, style string) (layout.Format, error) {
 	root, err := avsc.Parse(definition)
 	if err != nil {
 		return nil, err
 	}
 	shape, err := avsc.Shape(root)
-	return &format{root, shape}, err
+	return &format{root, shape, style == sizedStyle}, err
 }
 
 type format struct {
-	root  *avsc.Type
-	shape *layout.Shape
+	root        *avsc.Type
+	shape       *layout.Shape
+	sizedBlocks bool
+}
+
+func (f *format) Adapt(payload []byte) (string, bool) {
+	other, style := *f, ""
+	if other.sizedBlocks = !f.sizedBlocks; other.sizedBlocks {
+		style = sizedStyle
+	}
+	return style, !layout.Fits(f, payload) && layout.Fits(&other, payload)
 }
 
 func (f *format) Shape() *layout.Shape { return f.shape }
 
 func (f *format) Bind(place *layout.Place) layout.Program {
-	return &program{root: []node{compile(f.root, place)}}
+	return &program{root: []node{compile(f.root, place)}, sizedBlocks: f.sizedBlocks}
 }
 
 // program is a tree of nodes, with the state of the message in hand.
 type program struct {
-	root []node
+	root        []node
+	sizedBlocks bool
 
 	w   *layout.Writer
 	in  []byte

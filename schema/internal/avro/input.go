@@ -71,13 +71,15 @@ func (p *program) index(at *layout.Place, pos, count int) (int, int) {
 	return int(index), pos
 }
 
-// block reads how many items of an array or map follow; none end it.
-func (p *program) block(at *layout.Place, pos int) (int, int) {
-	count, pos := p.long(at, pos)
-	if count < 0 {
-		p.w.Exact = false
-		_, pos = p.long(at, pos) // the block's size
-		count = -max(count, -math.MaxInt64)
+// block reads how many items of an array or map follow, and their size if it is
+// given. No items end the array or map.
+func (p *program) block(at *layout.Place, pos int) (count int, size int64, next int) {
+	signed, pos := p.long(at, pos)
+	if signed >= 0 {
+		return int(signed), 0, pos
 	}
-	return int(count), pos
+	if size, pos = p.long(at, pos); size == 0 {
+		p.w.Exact = false
+	}
+	return int(-max(signed, -math.MaxInt64)), size, pos
 }

@@ -120,22 +120,26 @@ func (p *program) shredEnum(n *node, pos int, rep uint8) int {
 
 func (p *program) shredItems(n *node, pos int, rep uint8) int {
 	for total, itemRep := 0, rep; ; {
-		var count int
-		if count, pos = p.block(n.place, pos); pos == failed {
+		count, size, start := p.block(n.place, pos)
+		if pos = start; pos == failed {
 			return pos
 		}
 		if count == 0 {
 			p.w.EndItems(n.place, total, rep)
 			return pos
 		}
-		if total > 0 {
-			p.w.Exact = false
+		inStyle := total == 0 && size == 0
+		if p.sizedBlocks {
+			inStyle = total%sizedBlockItems == 0 && count <= sizedBlockItems
 		}
 		if err := p.w.Items(n.place, count); err != nil {
 			return p.fail(err)
 		}
 		for total += count; count > 0 && pos != failed; count-- {
 			pos, itemRep = p.shred(n.children, pos, itemRep), n.place.Rep
+		}
+		if !inStyle || p.sizedBlocks && size != int64(pos-start) {
+			p.w.Exact = false
 		}
 	}
 }

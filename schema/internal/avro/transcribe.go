@@ -68,8 +68,8 @@ func (p *program) transcribeItems(t *avsc.Type, at *layout.Place, pos, depth int
 		brackets = "{}"
 	}
 	p.text = append(p.text, brackets[0])
-	count, pos := p.block(at, pos)
-	for ; count > 0 && pos != failed; count, pos = p.block(at, pos) {
+	count, _, pos := p.block(at, pos)
+	for ; count > 0 && pos != failed; count, _, pos = p.block(at, pos) {
 		for pos = p.charge(at, pos, min(count, math.MaxInt32)); count > 0 && pos != failed; count-- {
 			if t.Kind == avsc.Map {
 				var key []byte

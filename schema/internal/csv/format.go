@@ -130,7 +130,7 @@ func columnType(name string) *avsc.Type {
 func (f *format) Shape() *layout.Shape { return f.shape }
 
 func (f *format) Bind(place *layout.Place) layout.Program {
-	return &program{format: f, place: place, values: literal.Converter{Spelling: f.style.Spelling}}
+	return &program{format: f, place: place, values: literal.Converter{Spelling: f.style.Spelling, ISODates: true}}
 }
 
 func (f *format) Adapt(payload []byte) (string, bool) {

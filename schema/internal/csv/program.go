@@ -22,6 +22,7 @@ func (p *program) Shred(w *layout.Writer, payload []byte) error {
 	rest, more := bytes.TrimRight(bytes.TrimPrefix(payload, []byte("\ufeff")), "\r\n"), true
 	w.Struct(p.place, 0)
 	p.again = p.again[:0]
+	spaced := p.isSpaced(rest)
 	for i, c := range p.cells {
 		place := p.place.Members[i]
 		text, quoted, problem := []byte(nil), false, ""
@@ -30,14 +31,16 @@ func (p *program) Shred(w *layout.Writer, payload []byte) error {
 			if text, quoted, rest, problem = p.cut(rest); problem != "" {
 				return place.Errorf("%s", problem)
 			}
-			rest, more = bytes.CutPrefix(rest, p.separator)
+			if rest, more = bytes.CutPrefix(rest, p.separator); more && spaced {
+				rest = rest[1:]
+			}
 		}
 		if i > 0 {
 			p.again = append(p.again, p.separator...)
 		}
-		if missing && (!c.nullable || i == 1) {
-			// A lone cell more likely has the wrong separator than omits all the rest.
-			return place.Errorf("the record has only %d of %d cells; check that the separator is %q", i, len(p.cells), p.separator)
+		// A lone cell more likely has the wrong separator than omits all the rest.
+		if missing && !c.nullable || i == 0 && !more && len(p.cells) > 1 {
+			return place.Errorf("the record has only %d of %d cells; check that the separator is %q", max(i, 1), len(p.cells), p.separator)
 		}
 		if missing || c.nullable && p.isNull(c, text, quoted) {
 			w.Null(place, 0)
@@ -57,6 +60,18 @@ func (p *program) Shred(w *layout.Writer, payload []byte) error {
 	p.again = append(p.again, p.style.Ending...)
 	w.Exact = w.Exact && bytes.Equal(p.again, payload)
 	return nil
+}
+
+// isSpaced reports whether a space follows every separator, as people type it.
+func (p *program) isSpaced(record []byte) bool {
+	for {
+		_, _, rest, _ := p.cut(record)
+		rest, more := bytes.CutPrefix(rest, p.separator)
+		if !more || len(rest) == 0 || rest[0] != ' ' {
+			return !more
+		}
+		record = rest[1:]
+	}
 }
 
 // cut takes the first cell off a record, and leaves the separator after it.

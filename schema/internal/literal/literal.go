@@ -38,6 +38,8 @@ type Converter struct {
 	Spelling
 	// TextBytes says that binary values are text, and not base64.
 	TextBytes bool
+	// ISODates refuses other dates, since a spreadsheet counts days from 1900.
+	ISODates bool
 
 	parsed, formatted []byte
 	wide              decimal.Wide
@@ -46,6 +48,8 @@ type Converter struct {
 // Parse converts text to a value of a scalar type.
 func (c *Converter) Parse(t *avsc.Type, text []byte) (v column.Scalar, ok bool) {
 	switch {
+	case t.Logical == avsc.Date && c.ISODates:
+		v.Word, ok = parseISO(t, text)
 	case IsTime(t):
 		v.Word, ok = parseTime(t, text)
 	case t.Kind == avsc.Int || t.Kind == avsc.Long:
@@ -106,33 +110,6 @@ func parseInteger(text []byte) (value int64, ok bool) {
 	return decimal.Int64(unscaled), true
 }
 
-func parseFloat(kind avsc.Kind, text []byte) (word int64, ok bool) {
-	bits := 64
-	if kind == avsc.Float {
-		bits = 32
-	}
-	value, err := strconv.ParseFloat(string(text), bits)
-	switch {
-	case err != nil || bytes.ContainsAny(text, "xX_"):
-		return 0, false
-	case value == 0:
-		if digit := bytes.IndexAny(text, "123456789eE"); digit >= 0 && text[digit] <= '9' {
-			return 0, false // too small for the type
-		}
-	case bits == 64 && math.Abs(value) >= 1<<53 && !bytes.ContainsAny(text, ".eEnN"):
-		// A long integer, such as an id, must keep all of its digits.
-		var space [64]byte
-		if !bytes.Equal(strconv.AppendFloat(space[:0], value, 'f', 0, 64), text) &&
-			!bytes.Equal(strconv.AppendFloat(space[:0], value, 'f', -1, 64), text) {
-			return 0, false
-		}
-	}
-	if bits == 32 {
-		return int64(layout.FloatBits(float32(value))), true
-	}
-	return int64(layout.DoubleBits(value)), true
-}
-
 func (c *Converter) parseDecimal(t *avsc.Type, text []byte) (value []byte, ok bool) {
 	if c.parsed, ok = decimal.AppendAtScale(c.parsed[:0], text, t.Scale); !ok {
 		return nil, false
@@ -149,6 +126,8 @@ func (c *Converter) parseDecimal(t *avsc.Type, text []byte) (value []byte, ok bo
 func (c *Converter) Format(t *avsc.Type, v column.Scalar) (text []byte, quoted bool) {
 	out := c.formatted[:0]
 	switch {
+	case t.Logical == avsc.Date && c.ISODates:
+		out, quoted = isoText.append(out, t, v.Word)
 	case IsTime(t):
 		out, quoted = c.Times.append(out, t, v.Word)
 	case t.Kind == avsc.Int || t.Kind == avsc.Long:
@@ -203,7 +182,7 @@ func Misfit(p *layout.Place, t *avsc.Type, text []byte) error {
 func describe(t *avsc.Type) string {
 	switch {
 	case t.Logical == avsc.Date:
-		return "a date such as 2024-01-31, or days since 1970"
+		return "a date such as 2024-01-31"
 	case t.Logical == avsc.TimeMillis || t.Logical == avsc.TimeMicros:
 		return "a time such as 13:45:00, or a count since midnight"
 	case IsTime(t) && t.Local:

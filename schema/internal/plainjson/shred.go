@@ -108,7 +108,11 @@ func (p *program) scalar(n *node) (value column.Scalar, exact, ok bool) {
 	case c == '[' && literal.IsTime(n.Type):
 		text, ok = p.Value(1)
 	default:
-		text, ok = p.Bare()
+		if text, ok = p.Bare(); ok && n.Kind == avsc.Double {
+			if value.Word, exact = literal.PlainDouble(text); exact {
+				return value, true, true
+			}
+		}
 		ok = ok && (c == 't' || c == 'f') == (n.Kind == avsc.Boolean) &&
 			(numeric || n.Kind == avsc.Enum || n.Logical != avsc.Plain && n.Logical != avsc.UUID)
 	}
