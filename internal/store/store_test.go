@@ -47,7 +47,7 @@ func TestCreateSettled(t *testing.T) {
 				}
 			}
 			err := store.CreateSettled(t.Context(), failing(s, c.op, c.times, c.fault), "0.json", []byte("ours"))
-			if !errors.Is(err, c.want) || errors.Is(err, fs.ErrExist) != (c.want == fs.ErrExist) {
+			if !errors.Is(err, c.want) || errors.Is(err, fs.ErrExist) != errors.Is(c.want, fs.ErrExist) {
 				t.Fatalf("got %v, want %v", err, c.want)
 			}
 			if held, _ := store.ReadAll(t.Context(), s, "0.json"); err == nil && string(held) != "ours" {
@@ -84,7 +84,7 @@ func TestProbe(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			err := store.Probe(t.Context(), c.store, "_pulsar")
-			if !errors.Is(err, c.want) || store.IsPermanent(err) != (c.want != nil && c.want != faulty.ErrInjected) {
+			if !errors.Is(err, c.want) || store.IsPermanent(err) != (c.want != nil && !errors.Is(c.want, faulty.ErrInjected)) {
 				t.Errorf("got %v, want %v", err, c.want)
 			}
 			if left, err := c.store.List(t.Context(), ".", ""); err != nil || len(left) > 0 {

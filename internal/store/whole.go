@@ -33,7 +33,7 @@ func ReadAt(ctx context.Context, s Store, name string, p []byte, offset int64) e
 	}
 	defer func() { _ = r.Close() }()
 	_, err = io.ReadFull(r, p)
-	if err == io.EOF || err == io.ErrUnexpectedEOF {
+	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
 		cause := fmt.Errorf("the object ends before byte %d: %w", offset+int64(len(p)), io.ErrUnexpectedEOF)
 		return &Error{Op: OpRead, URL: s.URL(name), Cause: cause}
 	}

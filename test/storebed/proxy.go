@@ -88,7 +88,8 @@ func (p *Proxy) Close() {
 // SetLatency delays every request.
 func (p *Proxy) SetLatency(d time.Duration) { p.latency.Store(int64(d)) }
 
-// SetOutage, while on, closes every connection, those in use included.
+// SetOutage starts or ends a time in which every connection is closed, those
+// in use included.
 func (p *Proxy) SetOutage(on bool) {
 	if p.outage.Store(on); on {
 		p.front.CloseClientConnections()

@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"context"
 	"io"
-	"io/fs"
 	"slices"
 	"strings"
 
@@ -122,7 +121,7 @@ func (s *Store) List(ctx context.Context, dir, after string) ([]store.Entry, err
 // Delete implements [store.Store].
 func (s *Store) Delete(ctx context.Context, name string) error {
 	return s.do(ctx, store.OpDelete, name, func() error {
-		if err := s.api.Delete(ctx, s.prefix+name); err != fs.ErrNotExist {
+		if err := s.api.Delete(ctx, s.prefix+name); !remote.IsAnswer(err) {
 			return err
 		}
 		return nil

@@ -38,7 +38,7 @@ func (a *api) Get(ctx context.Context, key, byteRange string) (bucket.Download, 
 	if byteRange != "" {
 		call.Header().Set("Range", byteRange)
 	}
-	reply, err := call.Download()
+	reply, err := call.Download() //nolint:bodyclose // the caller closes the stream
 	switch {
 	case statusOf(err) == http.StatusRequestedRangeNotSatisfiable:
 		return bucket.Download{}, nil

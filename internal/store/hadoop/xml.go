@@ -55,7 +55,7 @@ func (r fileReader) read(chain ...string) error {
 	}
 	if err != nil {
 		// Not wrapped: a missing include must not pass for a missing file.
-		return fmt.Errorf("%s: %v", file, err)
+		return errors.New(file + ": " + err.Error())
 	}
 	return nil
 }
@@ -79,9 +79,9 @@ func parse(data []byte) (element, error) {
 		return root, fmt.Errorf("line %d is not well-formed XML; close every tag, save it as UTF-8, and in a value write & as &amp; and < as &lt;", syntax.Line)
 	}
 	switch {
-	case err == io.EOF || (err == nil && root.XMLName.Local != "configuration"):
+	case errors.Is(err, io.EOF) || (err == nil && root.XMLName.Local != "configuration"):
 		return root, errors.New("it has no <configuration> element; hdfsResourceFile must be Hadoop XML, like core-site.xml")
-	case err == nil && decoder.Decode(&extra) != io.EOF:
+	case err == nil && !errors.Is(decoder.Decode(&extra), io.EOF):
 		return root, errors.New("something stands after </configuration>; move it inside")
 	}
 	return root, err

@@ -59,7 +59,7 @@ func (p *pool) fault(err error) error {
 func (k *kerberos) login() (*krb.Client, error) {
 	keys, err := k.loadKeytab()
 	if err != nil {
-		return nil, fmt.Errorf("%w: %v", store.ErrCredentials, err)
+		return nil, fmt.Errorf("%w: %w", store.ErrCredentials, err)
 	}
 	// Active Directory does not negotiate FAST.
 	client := krb.NewWithKeytab(k.name, k.realm, keys, k.config, krb.DisablePAFXFAST(true))
@@ -68,7 +68,7 @@ func (k *kerberos) login() (*krb.Client, error) {
 	case err == nil:
 		return client, nil
 	case strings.Contains(err.Error(), "Networking_Error"):
-		return nil, fmt.Errorf("reach the KDC: %v", err)
+		return nil, fmt.Errorf("reach the KDC: %w", err)
 	}
-	return nil, fmt.Errorf("%w: Kerberos login as %s@%s with %s: %v", store.ErrCredentials, k.name, k.realm, k.keytabFile, err)
+	return nil, fmt.Errorf("%w: Kerberos login as %s@%s with %s: %w", store.ErrCredentials, k.name, k.realm, k.keytabFile, err)
 }

@@ -97,7 +97,7 @@ func (m *Meter) measure(ctx context.Context, op store.Op, call func(context.Cont
 }
 
 func (m *Meter) countFailure(op store.Op, err error) {
-	if err != nil && err != io.EOF && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, fs.ErrExist) && !errors.Is(err, context.Canceled) {
+	if err != nil && !errors.Is(err, io.EOF) && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, fs.ErrExist) && !errors.Is(err, context.Canceled) {
 		m.failures.WithLabelValues(string(op)).Inc()
 	}
 }

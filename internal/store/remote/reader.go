@@ -64,7 +64,7 @@ func (r *reader) Read(p []byte) (n int, err error) {
 	p = p[:min(int64(len(p)), r.left)]
 	var replaced error
 	err = r.limits.Retry(r.ctx, func() (err error) {
-		if n, err = r.try(p); err == errReplaced {
+		if n, err = r.try(p); errors.Is(err, errReplaced) {
 			replaced, err = err, nil // no retry brings the old one back
 		}
 		return err

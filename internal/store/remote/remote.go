@@ -37,7 +37,9 @@ const (
 
 // IsAnswer reports whether a try got through, whatever the server then said
 // about the object.
-func IsAnswer(err error) bool { return err == nil || err == fs.ErrNotExist || err == fs.ErrExist }
+func IsAnswer(err error) bool {
+	return err == nil || err == fs.ErrNotExist || err == fs.ErrExist //nolint:errorlint // a wrapped one is a fault
+}
 
 // Retry calls try until it gets an answer or a permanent fault, or the limits
 // are spent.

@@ -103,7 +103,7 @@ func (c explainedCredentials) Retrieve(ctx context.Context) (aws.Credentials, er
 	case strings.Contains(err.Error(), "no EC2 IMDS role found"): // the end of the chain
 		err = fmt.Errorf("%w: none were found; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or attach a role", store.ErrCredentials)
 	case status == http.StatusUnauthorized || status == http.StatusForbidden:
-		err = fmt.Errorf("%w: %v", store.ErrCredentials, err)
+		err = fmt.Errorf("%w: %w", store.ErrCredentials, err)
 	default:
 		// A credential process that printed bad JSON has its output quoted.
 		summary, _, _ := strings.Cut(err.Error(), " output")
