@@ -2,6 +2,7 @@ package testbed
 
 import (
 	"encoding/binary"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -156,7 +157,11 @@ func (b *Broker) BookieHas(ledger int64) (has bool, err error) {
 		readEntry                = 2<<24 | 2<<16 // version, operation and no flags
 		found, noLedger, noEntry = 0, 1, 2
 	)
-	conn, err := net.Dial("tcp", loopback(b.bookiePort))
+	address, err := b.bookieAddress()
+	if err != nil {
+		return false, err
+	}
+	conn, err := net.Dial("tcp", address)
 	if err != nil {
 		return false, err
 	}
@@ -177,4 +182,17 @@ func (b *Broker) BookieHas(ledger int64) (has bool, err error) {
 	}
 	_, err = io.CopyN(io.Discard, conn, int64(answer.Size)-8)
 	return answer.Code == found, err
+}
+
+// bookieAddress asks the broker, since a standalone's bookie picks a port of its own.
+func (b *Broker) bookieAddress() (string, error) {
+	answer, err := b.Admin(http.MethodGet, "bookies/all", nil)
+	if err != nil {
+		return "", err
+	}
+	var all struct{ Bookies []struct{ BookieID string } }
+	if err := json.Unmarshal(answer, &all); err != nil || len(all.Bookies) != 1 {
+		return "", fmt.Errorf("the broker lists its one bookie as %s", answer)
+	}
+	return all.Bookies[0].BookieID, nil
 }
