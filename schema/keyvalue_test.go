@@ -29,6 +29,8 @@ func TestInlinePairsBecomeKeyAndValue(t *testing.T) {
 		example{payload: nullHalf + nullHalf + "x", row: "{}", raw: true},
 		example{payload: sized("a") + sized(`{}`), err: `field "value.id"`},
 		example{payload: sized("a") + "\x00\x00\x00\x09", err: "each follow their size"})
+	checkAdapted(t, pairInfo("INLINE", schema.Info{}, jsonInfo(`{"type":"object"}`)),
+		example{payload: nullHalf + sized(`{"a":1}`), row: "{value:{a:1}}"})
 	check(t, pairInfo("INLINE", avroInfo(optional(`"int"`)), nativeInfo("Address")),
 		example{payload: sized(varints(1, 4)) + sized(""), row: "{key:4 value:{street: city: zip:}}"},
 		example{payload: sized(varints(0)) + nullHalf, row: "{}", raw: true})

@@ -1,9 +1,7 @@
 package schema_test
 
 import (
-	"encoding/json"
 	"fmt"
-	"math/rand/v2"
 	"syscall"
 	"testing"
 	"time"
@@ -14,105 +12,62 @@ import (
 	"google.golang.org/protobuf/types/dynamicpb"
 
 	"github.com/offloader/offloader/schema"
+	"github.com/offloader/offloader/test/workload"
 )
 
-var ordersDefinition = record("Order",
-	"order_id", `"long"`, "customer_id", `"long"`, "ts", logical("long", "timestamp-millis"),
-	"status", `{"type":"enum","name":"Status","symbols":["NEW","PAID","PACKED","SHIPPED","RETURNED"]}`,
-	"country", `"string"`, "sku", `"string"`, "quantity", `"int"`, "price", `"double"`,
-	"discount", `["null","double"]`, "note", `["null","string"]`, "trace_id", `"string"`,
-	"address", record("Address", "street", `"string"`, "city", `"string"`, "zip", `"string"`),
-	"tags", arrayOf(`"string"`))
-
-type order struct {
-	OrderID    int64    `json:"order_id"`
-	CustomerID int64    `json:"customer_id"`
-	Time       int64    `json:"ts"`
-	Status     string   `json:"status"`
-	Country    string   `json:"country"`
-	SKU        string   `json:"sku"`
-	Quantity   int      `json:"quantity"`
-	Price      float64  `json:"price"`
-	Discount   *float64 `json:"discount"`
-	Note       *string  `json:"note"`
-	TraceID    string   `json:"trace_id"`
-	Address    struct {
-		Street string `json:"street"`
-		City   string `json:"city"`
-		Zip    string `json:"zip"`
-	} `json:"address"`
-	Tags []string `json:"tags"`
-}
-
-func encodeOrders(encode func(order) []byte) [][]byte {
-	rng := rand.New(rand.NewPCG(1, 1))
-	letters := func(least, most int) string {
-		word := make([]byte, least+rng.IntN(most-least+1))
-		for i := range word {
-			word[i] = 'a' + byte(rng.IntN(26))
-		}
-		return string(word)
-	}
-	payloads := make([][]byte, 4000)
-	for i := range payloads {
-		o := order{
-			OrderID: int64(1_000_000 + i), CustomerID: rng.Int64N(100_000), Time: int64(1_700_000_000_000 + i),
-			Status:  []string{"NEW", "PAID", "PACKED", "SHIPPED", "RETURNED"}[rng.IntN(5)],
-			Country: letters(2, 2), SKU: letters(12, 12), Quantity: 1 + rng.IntN(9), Price: float64(rng.IntN(50_000)) / 100,
-			TraceID: letters(32, 32), Tags: []string{},
-		}
-		o.Address.Street, o.Address.City, o.Address.Zip = fmt.Sprint(i%999, " ", letters(3, 9), " street"), letters(3, 9), letters(5, 5)
-		if rng.IntN(10) < 3 {
-			o.Discount = new(float64(rng.IntN(50)) / 100)
-		}
-		if rng.IntN(2) == 0 {
-			o.Note = new(letters(40, 120))
-		}
-		for range rng.IntN(4) {
-			o.Tags = append(o.Tags, letters(3, 9))
-		}
-		payloads[i] = encode(o)
-	}
-	return payloads
-}
-
-type workload struct {
+// topic is a workload in one format, with the schema adapted to its start.
+type topic struct {
 	name     string
 	info     schema.Info
 	payloads [][]byte
 }
 
-func workloads() []workload {
-	encoder, parsed := hamba.Config{TagKey: "json", DisableBlockSizeHeader: true}.Freeze(), hamba.MustParse(ordersDefinition)
-	asJSON := encodeOrders(func(o order) []byte { return must(json.Marshal(o)) })
-	var samples []string
-	for _, payload := range asJSON[:100] {
-		samples = append(samples, string(payload))
-	}
-	asProtobuf := encodeOrders(func(o order) []byte {
-		message := dynamicpb.NewMessage(messageType("Order"))
-		if err := protojson.Unmarshal(must(json.Marshal(o)), message); err != nil {
-			panic(err)
+func newTopic(name string, info schema.Info, message func(i int) []byte) topic {
+	payloads := make([][]byte, 2000)
+	for i := range payloads {
+		if payloads[i] = message(i); i < 20 {
+			info = adapt(info, string(payloads[i]))
 		}
-		return must(proto.MarshalOptions{Deterministic: true}.Marshal(message))
-	})
-	asCSV := encodeOrders(func(o order) []byte {
-		return fmt.Appendf(nil, "%d,%d,%v,%s,%s", o.OrderID, o.Time, o.Price, o.SKU, o.Address.Street)
-	})
-	goClient := hamba.Config{TagKey: "json"}.Freeze()
-	fromGo := encodeOrders(func(o order) []byte { return must(goClient.Marshal(parsed, o)) })
-	return []workload{
-		{"avro from go", adapt(avroInfo(ordersDefinition), string(fromGo[0]), string(fromGo[1]), string(fromGo[2])), fromGo},
-		{"json", adapt(jsonInfo(ordersDefinition), samples...), asJSON},
-		{"inferred", adapt(schema.AsJSON(schema.Info{}), samples...), asJSON},
-		{"protobuf", nativeInfo("Order"), asProtobuf},
-		{"csv", adapt(csvInfo("id:long", "ts:timestamp", "price:double", "sku", "street"), "1,1,1,a,a"), asCSV},
-		{"avro", avroInfo(ordersDefinition), encodeOrders(func(o order) []byte { return must(encoder.Marshal(parsed, o)) })},
+	}
+	return topic{name, info, payloads}
+}
+
+func topics() []topic {
+	payloadsOf := func(w workload.Workload) func(int) []byte {
+		return func(i int) []byte {
+			_, payload := w.Message(i)
+			return payload
+		}
+	}
+	orders, wide := workload.Orders(), workload.Wide()
+	parsed, from, to := hamba.MustParse(orders.Schema), newBench(avroInfo(orders.Schema)), newBench(jsonInfo(orders.Schema))
+	asJSON := func(i int) []byte {
+		from.Reset()
+		must(from.plan.Shred(from.Buffers, nil, payloadsOf(orders)(i)))
+		return must(to.plan.Assemble(nil, from.Cursors(nil)))
+	}
+	return []topic{
+		newTopic("avro", avroInfo(orders.Schema), payloadsOf(orders)),
+		newTopic("avro from go", avroInfo(orders.Schema), func(i int) []byte { return must(hamba.Marshal(parsed, workload.OrderAt(i))) }),
+		newTopic("wide avro", avroInfo(wide.Schema), payloadsOf(wide)),
+		newTopic("json", jsonInfo(orders.Schema), asJSON),
+		newTopic("inferred json", schema.AsJSON(schema.Info{}), asJSON),
+		newTopic("protobuf", nativeInfo("Order"), func(i int) []byte {
+			message := dynamicpb.NewMessage(messageType("Order"))
+			if err := protojson.Unmarshal(asJSON(i), message); err != nil {
+				panic(err)
+			}
+			return must(proto.MarshalOptions{Deterministic: true}.Marshal(message))
+		}),
+		newTopic("csv", csvInfo("id:long", "ts:timestamp", "price:decimal(5,2)", "sku", "street"), func(i int) []byte {
+			o := workload.OrderAt(i)
+			return fmt.Appendf(nil, "%d,%d,%.2f,%s,%s", o.OrderID, o.Time.UnixMilli(), o.Price, o.SKU, o.Address.Street)
+		}),
 	}
 }
 
 // passes returns functions that shred and assemble all of the payloads.
-func (w workload) passes(t testing.TB) (shred, assemble func()) {
+func (w topic) passes(t testing.TB) (shred, assemble func()) {
 	b := newBench(w.info)
 	cursors, out := b.Cursors(nil), []byte(nil)
 	shred = func() {
@@ -137,7 +92,7 @@ func (w workload) passes(t testing.TB) (shred, assemble func()) {
 }
 
 func TestOrdersAreExactAndNeedNoAllocation(t *testing.T) {
-	for _, w := range workloads() {
+	for _, w := range topics() {
 		shred, assemble := w.passes(t)
 		if in, out := testing.AllocsPerRun(2, shred), testing.AllocsPerRun(2, assemble); in+out > 0 {
 			t.Errorf("%s: %v allocations to shred and %v to assemble", w.name, in, out)
@@ -154,7 +109,7 @@ func cpuTime(b *testing.B) time.Duration {
 }
 
 func BenchmarkOrders(b *testing.B) {
-	for _, w := range workloads() {
+	for _, w := range topics() {
 		shred, assemble := w.passes(b)
 		for i, pass := range []func(){shred, assemble} {
 			b.Run(w.name+[]string{"/shred", "/assemble"}[i], func(b *testing.B) {

@@ -160,6 +160,12 @@ func TestOlderProtobufTypeHasItsTopLevelFields(t *testing.T) {
 	check(t, schema.Info{Type: schema.Protobuf, Definition: numberedInfo.Definition}, example{payload: "\x08\x01", row: "{value:0x0801}"})
 }
 
+func TestProtobufFilesMayBeRepeatedOrMissing(t *testing.T) {
+	set := &descriptorpb.FileDescriptorSet{File: []*descriptorpb.FileDescriptorProto{protoSet.File[0], protoSet.File[0]}}
+	check(t, nativeDefinition(must(proto.Marshal(set)), "Rich"),
+		example{payload: wire("Rich", "w:{value:1}"), row: "{ns:[] m:[] w:0x0801 all:[]}"})
+}
+
 func TestProtobufWithoutItsRootIsRefused(t *testing.T) {
 	if _, err := schema.Compile(nativeInfo("Nowhere")); err == nil || !strings.Contains(err.Error(), `root message "Nowhere"`) {
 		t.Fatal(err)

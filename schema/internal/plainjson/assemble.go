@@ -7,14 +7,21 @@ import (
 
 func (p *program) Assemble(r *layout.Reader, dst []byte) []byte {
 	p.values.TextBytes = p.style.textBytes()
-	if p.extraPlace != nil {
+	// A null is passed whole, with its extra column.
+	hasExtra := p.extraPlace != nil && !p.root.isNull(r)
+	dst = p.assemble(r, p.root, dst)
+	if hasExtra {
 		r.Skip(p.extraPlace)
 	}
-	return append(p.assemble(r, p.root, dst), p.style.Ending...)
+	return append(dst, p.style.Ending...)
+}
+
+func (n *node) isNull(r *layout.Reader) bool {
+	return n.op == opNull || n.place.Def > 0 && !r.Present(n.place)
 }
 
 func (p *program) assemble(r *layout.Reader, n *node, dst []byte) []byte {
-	if n.op == opNull || n.place.Def > 0 && !r.Present(n.place) {
+	if n.isNull(r) {
 		r.Skip(n.place)
 		return append(dst, "null"...)
 	}

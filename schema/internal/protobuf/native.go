@@ -9,6 +9,7 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protodesc"
 	"google.golang.org/protobuf/reflect/protoreflect"
+	"google.golang.org/protobuf/reflect/protoregistry"
 	"google.golang.org/protobuf/types/descriptorpb"
 	"google.golang.org/protobuf/types/known/structpb"
 
@@ -43,14 +44,7 @@ func rootMessage(definition []byte) (protoreflect.MessageDescriptor, error) {
 	if err := proto.Unmarshal(stored.FileDescriptorSet, &set); err != nil {
 		return nil, err
 	}
-	// C++ and Python list a file once for each that imports it.
-	listed := map[string]bool{}
-	set.File = slices.DeleteFunc(set.File, func(file *descriptorpb.FileDescriptorProto) bool {
-		repeated := listed[file.GetName()]
-		listed[file.GetName()] = true
-		return repeated
-	})
-	files, err := protodesc.FileOptions{AllowUnresolvable: true}.NewFiles(&set)
+	files, err := link(set.File)
 	if err != nil {
 		return nil, err
 	}
@@ -60,6 +54,40 @@ func rootMessage(definition []byte) (protoreflect.MessageDescriptor, error) {
 		return nil, fmt.Errorf("it lacks its root message %.100q", stored.RootMessageTypeName)
 	}
 	return message, nil
+}
+
+// link builds each file after its imports. protodesc.NewFiles would refuse a file
+// that is listed twice, and goes in random order, on which its verdict can depend.
+func link(listed []*descriptorpb.FileDescriptorProto) (*protoregistry.Files, error) {
+	waiting := map[string]*descriptorpb.FileDescriptorProto{}
+	for _, file := range listed {
+		waiting[file.GetName()] = file
+	}
+	files := new(protoregistry.Files)
+	var build func(name string) error
+	build = func(name string) error {
+		file := waiting[name]
+		if file == nil {
+			return nil
+		}
+		delete(waiting, name)
+		for _, imported := range file.Dependency {
+			if err := build(imported); err != nil {
+				return err
+			}
+		}
+		built, err := protodesc.FileOptions{AllowUnresolvable: true}.New(file, files)
+		if err != nil {
+			return err
+		}
+		return files.RegisterFile(built)
+	}
+	for _, file := range listed {
+		if err := build(file.GetName()); err != nil {
+			return nil, err
+		}
+	}
+	return files, nil
 }
 
 type native struct{ *format }
