@@ -29,6 +29,7 @@ var codes = []struct {
 	{seal.ErrRefused, http.StatusConflict, "refused"},
 	{reader.ErrMismatch, http.StatusConflict, "mismatch"},
 	{seal.ErrNotReady, http.StatusServiceUnavailable, "not_ready"},
+	{seal.ErrBroker, http.StatusServiceUnavailable, "broker_unavailable"},
 	{reader.ErrFileMissing, http.StatusInternalServerError, "file_missing"},
 	{table.ErrNoTable, http.StatusInternalServerError, "file_missing"},
 	{reader.ErrFileDamaged, http.StatusInternalServerError, "file_damaged"},

@@ -26,9 +26,9 @@ func (s *Sealer) AddResidue(ctx context.Context, ledger reader.Ledger, entries i
 	}
 	policies, err := s.Admin.Policies(ctx, ledger.Partition.Topic)
 	if err != nil {
-		return err
+		return fromBroker(err)
 	}
-	residue := archive.Archive{Store: s.Store, Topic: ledger.Partition.Topic}.NewResidueWriter(ledger.Partition.Index)
+	residue := s.archive(ledger).NewResidueWriter(ledger.Partition.Index)
 	j := judge{admin: s.Admin, ledger: ledger, maxMessageSize: policies.MaxMessageSize, aborted: map[[2]uint64]bool{}}
 	last := int64(-1)
 	for raw, err := range entries {
@@ -75,7 +75,7 @@ func (j *judge) rowsOwed(ctx context.Context, at pulsar.Position, sent []byte) (
 		if !asked {
 			var err error
 			if aborted, err = j.admin.Aborted(ctx, j.ledger.Partition, at); err != nil {
-				return 0, err
+				return 0, fromBroker(err)
 			}
 			j.aborted[e.Transaction] = aborted
 		}
@@ -85,9 +85,9 @@ func (j *judge) rowsOwed(ctx context.Context, at pulsar.Position, sent []byte) (
 	}
 	// This one may not compress to within the broker's limit again. The seal
 	// checks that its rows are there all the same.
-	if e.Compression != entry.Uncompressed && !e.IsChunk() && e.Count > 0 && e.PlainSize > j.maxMessageSize/2 {
+	if e.Compression != entry.Uncompressed && !e.IsChunk() && e.Count > 0 && len(e.Metadata)+e.PlainSize > j.maxMessageSize/2 {
 		return e.Count, nil
 	}
-	return 0, fmt.Errorf("%w: consumers would see entry %d of %s, and storage does not hold it; it lies before startFrom or in a gap, "+
-		"or it has been deleted from storage", ErrRefused, at.Entry, j.ledger)
+	return 0, fmt.Errorf("%w: consumers would see entry %d of %s, and storage does not hold it; it lies in a gap, "+
+		"an entry filter hid it, or it has been deleted from storage", ErrRefused, at.Entry, j.ledger)
 }

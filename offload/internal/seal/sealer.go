@@ -26,7 +26,11 @@ var (
 	ErrRefused = errors.New("the seal is refused, and the broker keeps its copy")
 	// ErrNotReady marks a ledger whose end the table did not reach in time.
 	ErrNotReady = errors.New("the table does not hold all of the ledger yet")
+	// ErrBroker marks a question about a ledger that the broker did not answer.
+	ErrBroker = errors.New("cannot ask the broker about the ledger")
 )
+
+func fromBroker(err error) error { return fmt.Errorf("%w: %w", ErrBroker, err) }
 
 // Sealer checks ledgers against storage. Its methods may be called concurrently.
 type Sealer struct {
@@ -38,7 +42,7 @@ type Sealer struct {
 	Topic func(context.Context, pulsar.Topic) *ingest.Topic
 	// Refusal, if set, is why no ledger may be sealed.
 	Refusal string
-	// Timeout bounds each wait for the table.
+	// Timeout bounds the wait for the table.
 	Timeout time.Duration
 	// Workers has a place for each page that may be checked at once.
 	Workers chan struct{}
@@ -53,44 +57,25 @@ func (s *Sealer) Seal(ctx context.Context, ledger reader.Ledger, records io.Read
 	if err != nil {
 		return nil, err
 	}
-	policies, err := s.Admin.Policies(ctx, ledger.Partition.Topic)
+	seal, err := s.describe(ctx, ledger)
 	if err != nil {
 		return nil, err
 	}
-	a := archive.Archive{Store: s.Store, Topic: ledger.Partition.Topic}
-	seal := &archive.Seal{MaxMessageSize: policies.MaxMessageSize}
-	digest := sha256.New()
-	in := bufio.NewReaderSize(io.TeeReader(records, digest), 64<<10)
-	for seal.LastPage == nil {
-		page, err := archive.ReadPage(in, seal.Entries)
-		if err != nil {
-			return nil, err
-		}
-		missing, err := s.checkPage(ctx, topic, ledger, page, seal.MaxMessageSize)
-		if err != nil {
-			return nil, err
-		}
-		lacking, seal.Entries = append(lacking, missing...), page.Last()+1
-		for i := range page.Entries {
-			seal.Length += page.Entries[i].StoredLength()
-		}
-		if _, err := in.Peek(1); err == io.EOF {
-			seal.LastPage = page
-		} else if err != nil {
-			return nil, fmt.Errorf("%w: %w", archive.ErrBadRecord, err)
-		} else if len(lacking) == 0 {
-			hash, err := a.PutPage(ctx, ledger.Partition.Index, ledger.ID, page)
-			if err != nil {
-				return nil, err
-			}
-			seal.PageHashes = append(seal.PageHashes, hash)
-		}
+	snapshot, err := s.await(ctx, topic, ledger, seal.Entries-1)
+	if err != nil {
+		return nil, err
 	}
-	if len(lacking) > 0 {
-		return lacking, nil
+	if err := s.checkOrigin(ctx, ledger, snapshot); err != nil {
+		return nil, err
 	}
-	seal.Digest = digest.Sum(nil)
-	return nil, s.put(ctx, a, ledger, seal)
+	if lacking, err = s.compare(ctx, ledger, records, seal); err != nil || len(lacking) > 0 {
+		return lacking, err
+	}
+	return nil, s.put(ctx, ledger, seal)
+}
+
+func (s *Sealer) archive(ledger reader.Ledger) archive.Archive {
+	return archive.Archive{Store: s.Store, Topic: ledger.Partition.Topic}
 }
 
 func (s *Sealer) admit(ctx context.Context, ledger reader.Ledger) (*ingest.Topic, error) {
@@ -105,38 +90,44 @@ func (s *Sealer) admit(ctx context.Context, ledger reader.Ledger) (*ingest.Topic
 	return topic, nil
 }
 
-func (s *Sealer) checkPage(ctx context.Context, topic *ingest.Topic, ledger reader.Ledger, page *archive.Page, maxMessageSize int) ([]int64, error) {
-	if len(page.Entries) == 0 {
-		return nil, fmt.Errorf("%w: the request lists no entry", archive.ErrBadRecord)
+// describe begins a seal with what the admin API says. A seal cannot be replaced,
+// so the request alone is not believed on where the ledger ends.
+func (s *Sealer) describe(ctx context.Context, ledger reader.Ledger) (*archive.Seal, error) {
+	policies, err := s.Admin.Policies(ctx, ledger.Partition.Topic)
+	if err != nil {
+		return nil, fromBroker(err)
 	}
-	if err := s.await(ctx, topic, ledger, page.Last()); err != nil {
-		return nil, err
+	history, err := s.Admin.History(ctx, ledger.Partition)
+	if err != nil {
+		return nil, fromBroker(err)
 	}
-	select {
-	case s.Workers <- struct{}{}:
-		defer func() { <-s.Workers }()
-	case <-ctx.Done():
-		return nil, context.Cause(ctx)
+	for _, listed := range history.Ledgers {
+		if listed.ID == ledger.ID && listed.Entries > 0 {
+			return &archive.Seal{Entries: listed.Entries, MaxMessageSize: policies.MaxMessageSize}, nil
+		}
 	}
-	return s.Reader.Match(ctx, ledger, page, maxMessageSize)
+	return nil, fmt.Errorf("%w: the broker at pulsarWebServiceUrl has no entries in %s; check that it is the one with the plugin", ErrRefused, ledger)
 }
 
-// await returns once the table has passed an entry, and is known to have been
-// filled from this very topic. It asks the table rather than the topic, since
-// another sidecar may be the one that writes it.
-func (s *Sealer) await(ctx context.Context, topic *ingest.Topic, ledger reader.Ledger, entry int64) error {
+// await returns a version of the table that has passed an entry. It asks the table
+// rather than the topic, since another sidecar may be the one that writes it.
+func (s *Sealer) await(ctx context.Context, topic *ingest.Topic, ledger reader.Ledger, entry int64) (table.Snapshot, error) {
 	end := pulsar.Position{Ledger: ledger.ID, Entry: entry}
 	deadline := time.Now().Add(s.Timeout)
 	for delay := backoff.New(20*time.Millisecond, time.Second); ; {
 		snapshot, err := s.Reader.Latest(ctx, ledger.Partition.Topic)
 		if err != nil && !errors.Is(err, table.ErrNoTable) {
-			return err
+			return nil, err
 		}
 		reached := "has nothing of it"
 		if err == nil {
+			// No wait will mend a table that is not ours.
+			if err := s.archive(ledger).CheckReadable(snapshot.Definition()); err != nil {
+				return nil, fmt.Errorf("%w: %w", ErrRefused, err)
+			}
 			if progress := archive.ProgressIn(snapshot, ledger.Partition.Index); progress != nil {
 				if !progress.Position.Before(end) {
-					return s.checkOrigin(ctx, ledger.Partition, snapshot, *progress)
+					return snapshot, nil
 				}
 				reached = "has reached " + progress.Position.String()
 			}
@@ -146,47 +137,127 @@ func (s *Sealer) await(ctx context.Context, topic *ingest.Topic, ledger reader.L
 			if failure := topic.Failure(); failure != nil {
 				cause = "the topic is stopped: " + failure.Error()
 			}
-			return fmt.Errorf("%w: %s runs to entry %d, and after %s the table %s; %s", ErrNotReady, ledger, entry, s.Timeout, reached, cause)
+			return nil, fmt.Errorf("%w: %s runs to entry %d, and after %s the table %s; %s", ErrNotReady, ledger, entry, s.Timeout, reached, cause)
 		}
 		topic.Hurry(ledger.Partition.Index, end)
 		if err := delay.Sleep(ctx); err != nil {
-			return err
+			return nil, err
 		}
 	}
 }
 
-func (s *Sealer) checkOrigin(ctx context.Context, partition pulsar.Partition, snapshot table.Snapshot, progress archive.Progress) error {
+// checkOrigin requires that the table was filled from this very topic, and from no
+// later than the ledger's start.
+func (s *Sealer) checkOrigin(ctx context.Context, ledger reader.Ledger, snapshot table.Snapshot) error {
+	partition := ledger.Partition
 	cluster, err := s.Admin.Cluster(ctx)
 	if err != nil {
-		return err
+		return fromBroker(err)
 	}
-	if err := (archive.Archive{Store: s.Store, Topic: partition.Topic}).CheckWritable(snapshot, cluster); err != nil {
+	if err := s.archive(ledger).CheckWritable(snapshot, cluster); err != nil {
 		return fmt.Errorf("%w: %w", ErrRefused, err)
 	}
+	if start := archive.StartIn(snapshot, partition.Index); start.After(pulsar.Position{Ledger: ledger.ID}) {
+		return fmt.Errorf("%w: %s begins before %s, where startFrom began the table; it stays in BookKeeper until retention drops it",
+			ErrRefused, ledger, start)
+	}
+	// Only a history that is newer than the snapshot must reach its position.
 	history, err := s.Admin.History(ctx, partition)
-	if err != nil {
-		return err
+	if err == nil {
+		err = ingest.CheckHistory(ctx, s.Broker, partition, *archive.ProgressIn(snapshot, partition.Index), history)
 	}
-	if err = ingest.CheckHistory(ctx, s.Broker, partition, progress, history); errors.Is(err, ingest.ErrDiverged) {
+	switch {
+	case errors.Is(err, ingest.ErrDiverged):
 		return fmt.Errorf("%w: %w", ErrRefused, err)
+	case err != nil:
+		return fromBroker(err)
+	default:
+		return nil
 	}
-	return err
 }
 
-// put stores a seal. An earlier attempt's stands if it is of the same entries and
+// compare matches the records with storage a page at a time. If nothing is lacking
+// it completes the seal, and stores the pages that lie outside it.
+func (s *Sealer) compare(ctx context.Context, ledger reader.Ledger, records io.Reader, seal *archive.Seal) (lacking []int64, err error) {
+	digest := sha256.New()
+	in := bufio.NewReaderSize(io.TeeReader(records, digest), 64<<10)
+	for first := int64(0); first < seal.Entries; first += archive.PageEntries {
+		page, err := readPage(in, first, seal.Entries)
+		if err != nil {
+			return nil, err
+		}
+		missing, err := s.match(ctx, ledger, page, seal.MaxMessageSize)
+		if err != nil {
+			return nil, err
+		}
+		lacking = append(lacking, missing...)
+		for i := range page.Entries {
+			seal.Length += page.Entries[i].StoredLength()
+		}
+		if page.Last() == seal.Entries-1 {
+			seal.LastPage = page
+		} else if len(lacking) == 0 {
+			hash, err := s.archive(ledger).PutPage(ctx, ledger.Partition.Index, ledger.ID, page)
+			if err != nil {
+				return nil, err
+			}
+			seal.PageHashes = append(seal.PageHashes, hash)
+		}
+	}
+	seal.Digest = digest.Sum(nil)
+	return lacking, nil
+}
+
+// readPage reads a page of a request that must have exactly that many entries.
+func readPage(in *bufio.Reader, first, entries int64) (*archive.Page, error) {
+	page, err := archive.ReadPage(in, first)
+	if err != nil {
+		return nil, err
+	}
+	_, err = in.Peek(1)
+	if err != nil && err != io.EOF {
+		return nil, fmt.Errorf("%w: %w", archive.ErrBadRecord, err)
+	}
+	if ended, next := err == io.EOF, page.Last()+1; next > entries || ended != (next == entries) {
+		return nil, fmt.Errorf("%w: the broker counts %d entries in the ledger, and the request has another number", archive.ErrBadRecord, entries)
+	}
+	return page, nil
+}
+
+func (s *Sealer) match(ctx context.Context, ledger reader.Ledger, page *archive.Page, maxMessageSize int) ([]int64, error) {
+	select {
+	case s.Workers <- struct{}{}:
+		defer func() { <-s.Workers }()
+	case <-ctx.Done():
+		return nil, context.Cause(ctx)
+	}
+	return s.Reader.Match(ctx, ledger, page, maxMessageSize)
+}
+
+// put stores a seal and reads it back, since a file that was already there is not
+// written again. An earlier attempt's seal stands if it is of the same entries and
 // still holds, though it may name other residue.
-func (s *Sealer) put(ctx context.Context, a archive.Archive, ledger reader.Ledger, seal *archive.Seal) error {
-	if err := a.PutSeal(ctx, ledger.Partition.Index, ledger.ID, seal); !errors.Is(err, fs.ErrExist) {
+func (s *Sealer) put(ctx context.Context, ledger reader.Ledger, seal *archive.Seal) error {
+	a, partition := s.archive(ledger), ledger.Partition.Index
+	err := a.PutSeal(ctx, partition, ledger.ID, seal)
+	earlier := errors.Is(err, fs.ErrExist)
+	if err != nil && !earlier {
 		return err
 	}
-	earlier, err := a.Seal(ctx, ledger.Partition.Index, ledger.ID)
+	stored, err := a.Seal(ctx, partition, ledger.ID)
 	if err != nil {
 		return err
 	}
-	if !bytes.Equal(earlier.Digest, seal.Digest) {
+	if !bytes.Equal(stored.Digest, seal.Digest) {
 		return fmt.Errorf("%w: %s is already sealed with other entries; if the cluster was rebuilt, move the table and its side files away",
 			reader.ErrMismatch, ledger)
 	}
-	_, err = s.Reader.Verify(ctx, ledger)
+	if earlier {
+		_, err = s.Reader.Verify(ctx, ledger)
+		return err
+	}
+	for first := int64(0); first < stored.Entries && err == nil; first += archive.PageEntries {
+		_, err = a.Page(ctx, partition, ledger.ID, stored, first)
+	}
 	return err
 }
