@@ -2,6 +2,7 @@
 package discovery
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -57,12 +58,7 @@ func (f *Finder) Find(ctx context.Context) (Topics, time.Duration, error) {
 		found, seen := map[string]Topics{}, map[pulsar.Topic]bool{}
 		for _, namespace := range namespaces {
 			topics, searchErr := f.search(ctx, namespace, seen)
-			if found[namespace] = topics; searchErr != nil {
-				found[namespace] = f.found[namespace]
-				if err == nil {
-					err = fmt.Errorf("list the topics of %s: %w", namespace, searchErr)
-				}
-			}
+			found[namespace], err = topics, cmp.Or(err, searchErr)
 		}
 		f.found = found
 		maps.DeleteFunc(f.thresholds, func(t pulsar.Topic, _ threshold) bool { return !seen[t] })
@@ -111,20 +107,24 @@ func (f *Finder) search(ctx context.Context, namespace string, seen map[pulsar.T
 	}
 	partitions, err := f.admin.Partitions(ctx, namespace)
 	if err != nil {
-		return nil, err
+		return f.found[namespace], fmt.Errorf("list the topics of %s: %w", namespace, err)
 	}
 	topics := Topics{}
 	for _, p := range partitions {
-		seen[p.Topic] = true
-		selected, err := f.selects(ctx, p.Topic)
-		if err != nil {
-			return nil, err
+		topics[p.Topic] = append(topics[p.Topic], p.Index)
+	}
+	for topic := range topics {
+		seen[topic] = true
+		selected, askErr := f.selects(ctx, topic)
+		if askErr != nil { // one such topic must not hide its neighbours
+			_, selected = f.found[namespace][topic]
+			err = cmp.Or(err, fmt.Errorf("read the offload threshold of %s: %w", topic, askErr))
 		}
-		if selected {
-			topics[p.Topic] = append(topics[p.Topic], p.Index)
+		if !selected {
+			delete(topics, topic)
 		}
 	}
-	return topics, nil
+	return topics, err
 }
 
 func (f *Finder) selects(ctx context.Context, topic pulsar.Topic) (bool, error) {

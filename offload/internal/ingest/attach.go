@@ -24,6 +24,7 @@ func (s *session) attach(ctx context.Context) error {
 		return err
 	}
 	s.progress = archive.ProgressIn(s.writer.Table().Snapshot(), s.name.Index)
+	asked := time.Now()
 	h, err := s.history(ctx)
 	if err != nil {
 		return err
@@ -31,10 +32,14 @@ func (s *session) attach(ctx context.Context) error {
 	s.position, s.acked = startOf(h), nowhere
 	if s.progress != nil {
 		if err := CheckHistory(ctx, s.shared.Broker, s.name, *s.progress, h); err != nil {
+			if now, askErr := s.history(ctx); askErr == nil && startOf(now) != startOf(h) {
+				return errResume // a trim may have taken the entry that was to be compared
+			}
 			return err
 		}
 		s.position = s.progress.Position
 	}
+	s.noteIfQuiet(h, asked)
 	s.committed.Store(new(s.position))
 	if err := s.skipWhatIsGone(ctx, h); err != nil {
 		return err
@@ -57,7 +62,10 @@ func (s *session) attach(ctx context.Context) error {
 
 // skipWhatIsGone commits a move past what the broker can no longer deliver.
 func (s *session) skipWhatIsGone(ctx context.Context, h pulsar.History) error {
-	if start := startOf(h); s.position.Before(start) {
+	if start := startOf(h); s.progress == nil {
+		// Without a first position, what is dropped from now on would leave no gap.
+		s.step(start, writer.Written{}, time.Now())
+	} else if s.position.Before(start) {
 		if err := s.accountForTrimmed(ctx, h, hole{after: s.position, before: start.Next()}); err != nil {
 			return err
 		}
@@ -142,7 +150,8 @@ func CheckHistory(ctx context.Context, broker pulsar.Broker, partition pulsar.Pa
 		return nil // the broker would only ask an offloader
 	}
 	same := false
-	err := probe{broker: broker, partition: partition, start: witness.At, permits: 1}.run(ctx, func(at pulsar.Position, stored []byte) bool {
+	p := probe{broker: broker, partition: partition, start: witness.At, end: &witness.At, permits: 1}
+	err := p.run(ctx, func(at pulsar.Position, stored []byte) bool {
 		var e entry.Entry
 		_ = e.Parse(stored) // a corrupt entry has a fingerprint too
 		same = at == witness.At && e.Fingerprint() == witness.Fingerprint

@@ -33,7 +33,9 @@ type attempt struct {
 // commit what it holds before it returns.
 func (t *Topic) attempt(ctx context.Context) error {
 	a := &attempt{Topic: t, running: map[int32]*partition{}}
-	if err := a.open(ctx); err != nil {
+	if err := a.open(ctx); ctx.Err() != nil {
+		return nil // nothing is held yet
+	} else if err != nil {
 		return err
 	}
 	a.committer = a.writer.NewCommitter(t.config.CommitSize, a.committed)
@@ -160,7 +162,8 @@ func (a *attempt) open(ctx context.Context) (err error) {
 		return err
 	}
 	a.log.Info("offloading", "table", config.Archive.Store.URL(config.Archive.TableRoot()))
-	return a.warnOfTTL(ctx)
+	a.warnOfTTL(ctx)
+	return nil
 }
 
 // applyStart commits where each partition of a new table begins. A partition
@@ -195,16 +198,18 @@ func (a *attempt) applyStart(ctx context.Context) error {
 	return t.Append(ctx, nil, moves)
 }
 
-func (a *attempt) warnOfTTL(ctx context.Context) error {
+func (a *attempt) warnOfTTL(ctx context.Context) {
 	policies, err := a.shared.Admin.Policies(ctx, a.name)
-	if errors.Is(err, pulsar.ErrNoTopic) {
-		return nil
+	if err != nil {
+		if !errors.Is(err, pulsar.ErrNoTopic) && ctx.Err() == nil {
+			a.log.Warn("cannot tell whether a TTL can move our cursor", "error", err)
+		}
+		return
 	}
 	outlastsRetention := policies.RetentionTime != pulsar.Unlimited && policies.TTL > policies.RetentionTime
-	if err == nil && ttlApplies(policies, a.config.Subscription) && !outlastsRetention {
+	if ttlApplies(policies, a.config.Subscription) && !outlastsRetention {
 		a.log.Warn("the topic's TTL can move our cursor, after which nothing holds back data that is not yet offloaded; "+
 			"add the subscription to additionalSystemCursorNames in broker.conf, or turn the TTL off",
 			"ttl", policies.TTL.String(), "subscription", a.config.Subscription)
 	}
-	return err
 }

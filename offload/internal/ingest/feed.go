@@ -18,6 +18,7 @@ type load struct {
 	from, through pulsar.Position
 	holes         []hole
 	began         time.Time
+	full          bool // it was readied for lack of room
 }
 
 // hole is a stretch that the subscription did not deliver. It includes neither
@@ -95,9 +96,12 @@ func (f *feed) append(at pulsar.Position, stored []byte) error {
 		if !errors.Is(err, container.ErrFull) {
 			return err
 		}
-		f.flushLocked()
+		f.flushFull()
 	}
 	f.advance(at, at)
+	if f.filling.entries.Size() >= f.limit || f.held == 1 && f.ownRoom() <= 0 {
+		f.flushFull() // nothing more would be asked for
+	}
 	if _, seen := f.versions[f.parsed.SchemaVersion]; !seen {
 		f.versions[f.parsed.SchemaVersion] = struct{}{}
 		signal(f.demand.wake)
@@ -145,6 +149,11 @@ func (f *feed) flush() {
 	f.flushLocked()
 }
 
+func (f *feed) flushFull() {
+	f.filling.full = true
+	f.flushLocked()
+}
+
 func (f *feed) flushLocked() {
 	if f.filling != nil {
 		f.filling.entries.Seal()
@@ -186,8 +195,7 @@ func (f *feed) stop() {
 type feedState struct {
 	received pulsar.Position
 	began    time.Time // of the filling load; zero if there is none
-	// cramped says that the filling load leaves no room to ask for more.
-	cramped  bool
+	squeezed bool      // the pool wants it back
 	overflow error
 }
 
@@ -198,7 +206,7 @@ func (f *feed) state(wanted pulsar.Position) feedState {
 	f.wanted = wanted
 	s := feedState{received: f.received, overflow: f.overflow}
 	if f.filling != nil {
-		s.began, s.cramped = f.filling.began, f.squeezed.Load() || f.held == 1 && f.ownRoom() <= 0
+		s.began, s.squeezed = f.filling.began, f.squeezed.Load()
 	}
 	return s
 }

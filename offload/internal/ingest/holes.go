@@ -27,15 +27,12 @@ func (s *session) explain(ctx context.Context, l *load) (pulsar.Position, error)
 
 	var unexplained []hole
 	for _, hole := range l.holes {
-		if hole.after.Before(startOf(h)) {
-			// Only what the table has passed can have been trimmed with our consent,
-			// and a new session accounts for that.
-			if hole.after != s.position {
-				return hole.after, errResume
-			}
+		// The load may be the only copy by now, so a trim is no reason to drop it.
+		if start := startOf(h); hole.after.Before(start) {
 			if err := s.accountForTrimmed(ctx, h, hole); err != nil {
 				return safe, err
 			}
+			hole.after = start
 		}
 		if _, spansEntries := lastBetween(h, hole.after, hole.before); spansEntries {
 			unexplained = append(unexplained, hole)
@@ -106,6 +103,9 @@ func (s *session) firstSkipped(ctx context.Context, h pulsar.History, holes []ho
 // But it trims only what our cursor has passed, so nothing is missing if nothing
 // but our own acknowledgements can have moved the cursor.
 func (s *session) accountForTrimmed(ctx context.Context, h pulsar.History, trimmed hole) error {
+	if !h.Last.After(trimmed.after) {
+		return nil
+	}
 	policies, err := s.shared.Admin.Policies(ctx, s.name.Topic)
 	if err != nil {
 		return fromBroker(err)
@@ -118,7 +118,7 @@ func (s *session) accountForTrimmed(ctx context.Context, h pulsar.History, trimm
 	switch cursor := h.Cursors[s.config.Subscription]; {
 	case expired:
 		cause = "expiry had moved our cursor"
-	case !stampedBy(cursor, s.position):
+	case trimmed.after.After(s.position) || !stampedBy(cursor, s.position):
 		cause = "our cursor had been deleted or moved"
 	case ttlApplies(policies, s.config.Subscription) && time.Since(s.asOf()) > policies.TTL/2:
 		cause = "its TTL may have moved our cursor"
@@ -151,7 +151,7 @@ func ttlApplies(policies pulsar.Policies, subscription string) bool {
 const stampLedger, stampEntry = "offloader.ledger", "offloader.entry"
 
 // stamp is stored on the cursor with each acknowledgement. Deleting, resetting or
-// skipping the cursor removes it.
+// skipping the cursor removes it. Expiry, unloading and trimming do not.
 func stamp(at pulsar.Position) map[string]int64 {
 	return map[string]int64{stampLedger: at.Ledger, stampEntry: at.Entry}
 }

@@ -43,12 +43,12 @@ func (s *session) inspect(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	quiet := s.noteIfQuiet(h, asked)
 	if cursor := h.Cursors[s.config.Subscription]; cursor.MarkDelete.After(s.position) {
 		s.feed.skipTo(s.position, cursor.MarkDelete)
 		return nil
 	}
-	if !h.Last.After(s.position) {
-		s.quiet.after, s.quiet.at = s.position, asked
+	if quiet {
 		s.setFailure(nil)
 		return nil
 	}
@@ -56,6 +56,16 @@ func (s *session) inspect(ctx context.Context) error {
 		return err
 	}
 	return errResume // attaching skips it
+}
+
+// noteIfQuiet reports whether nothing had been published after the session's
+// position when the history was asked for.
+func (s *session) noteIfQuiet(h pulsar.History, asked time.Time) bool {
+	if h.Last.After(s.position) {
+		return false
+	}
+	s.quiet.after, s.quiet.at = s.position, asked
+	return true
 }
 
 // asOf is a time before which nothing after the session's position was published.

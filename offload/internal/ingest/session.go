@@ -23,8 +23,8 @@ type session struct {
 	// and made again numbers its schemas from the start.
 	schemas map[int64]*schema.Info
 
-	// progress is where the last step ended, committed or not. It is nil until the
-	// partition has had one, and position is then the start of what was retained.
+	// progress is where the last step ended, committed or not. It is nil only while
+	// a partition is attached to for the first time.
 	progress *archive.Progress
 	position pulsar.Position
 	acked    pulsar.Position
@@ -89,7 +89,7 @@ func (s *session) follow(work context.Context) error {
 		lulled := s.lull.observe(state.received, hurried)
 		commitNow := hurried && (lulled || !state.received.Before(wanted))
 		flushAt := state.began.Add(s.flushAfter())
-		if !state.began.IsZero() && (commitNow || state.cramped || !time.Now().Before(flushAt)) {
+		if !state.began.IsZero() && (commitNow || state.squeezed || !time.Now().Before(flushAt)) {
 			s.feed.flush()
 		}
 		if err := s.advance(work, commitNow); err != nil {
@@ -191,7 +191,7 @@ func (s *session) write(work context.Context, l *load) error {
 	if err != nil {
 		through = written.Last.At
 	}
-	s.step(through, written, l.began.Add(s.commitAfter()))
+	s.step(through, written, l.began.Add(s.commitAfter(l)))
 	if err != nil {
 		return err
 	}
@@ -218,9 +218,11 @@ func (s *session) flushAfter() time.Duration {
 	return s.config.Container.SwitchTime
 }
 
-// commitAfter is how long a message may wait for its commit.
-func (s *session) commitAfter() time.Duration {
+// commitAfter is how long a load's first message may wait for its commit.
+func (s *session) commitAfter(l *load) time.Duration {
 	switch {
+	case l.full && s.feed.limit == s.config.CommitSize:
+		return 0 // it falls short of that size only because entries are not split
 	case s.config.CommitInterval > 0:
 		return s.config.CommitInterval
 	case s.config.CommitSize > 0:
@@ -232,9 +234,10 @@ func (s *session) commitAfter() time.Duration {
 
 func (s *session) acknowledge(ctx context.Context) error {
 	committed := *s.committed.Load()
-	if !committed.After(s.acked) || committed.Entry < 0 {
+	if !committed.After(s.acked) {
 		return nil
 	}
+	// Even the start of a ledger is acknowledged, for the stamp's sake.
 	if err := s.consumer.Ack(ctx, committed, stamp(committed)); err != nil {
 		return fromBroker(err)
 	}

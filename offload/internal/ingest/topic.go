@@ -155,7 +155,7 @@ func (t *Topic) Run(ctx context.Context) error {
 	for {
 		before := t.entries.Load()
 		err := t.attempt(ctx)
-		if err == nil || ctx.Err() != nil && errors.Is(err, context.Cause(ctx)) {
+		if err == nil {
 			return nil
 		}
 		if errors.Is(err, table.ErrMarkMoved) && ctx.Err() == nil {
