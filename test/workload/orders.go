@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/apache/pulsar-client-go/pulsar"
 	"github.com/hamba/avro/v2"
 )
 
@@ -42,9 +43,13 @@ type Address struct {
 // and keyed by customer. Message i holds OrderAt(i).
 func Orders() Workload {
 	schema := avro.MustParse(ordersSchema)
-	return Workload{Name: "orders", Schema: ordersSchema, Batched: true, Message: func(i int) (string, []byte) {
+	return ordersAs("orders", pulsar.AVRO, ordersSchema, func(o *Order) []byte { return encode(schema, o) })
+}
+
+func ordersAs(name string, kind pulsar.SchemaType, schema string, payload func(*Order) []byte) Workload {
+	return Workload{Name: name, Type: kind, Schema: schema, Batched: true, Message: func(i int) (string, []byte) {
 		order := OrderAt(i)
-		return "c" + strconv.FormatInt(order.CustomerID, 10), encode(schema, &order)
+		return "c" + strconv.FormatInt(order.CustomerID, 10), payload(&order)
 	}}
 }
 

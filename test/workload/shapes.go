@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/apache/pulsar-client-go/pulsar"
 	"github.com/hamba/avro/v2"
 )
 
@@ -36,7 +37,7 @@ func Wide() Workload {
 	}
 	definition := `{"type": "record", "name": "Wide", "fields": [` + strings.Join(fields, ", ") + `]}`
 	schema := avro.MustParse(definition)
-	return Workload{Name: "wide", Schema: definition, Batched: true, Message: func(i int) (string, []byte) {
+	return Workload{Name: "wide", Type: pulsar.AVRO, Schema: definition, Batched: true, Message: func(i int) (string, []byte) {
 		r, record := random(i), make(map[string]any, len(names))
 		for f, name := range names {
 			record[name] = kinds[f%len(kinds)].value(r)

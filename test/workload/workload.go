@@ -18,12 +18,25 @@ import (
 type Workload struct {
 	// Name is fit for a topic's name.
 	Name string
-	// Schema is an Avro schema, or empty for none.
+	// Type and Schema are the topic's schema, or zero for none.
+	Type   pulsar.SchemaType
 	Schema string
 	// Batched sends up to 128 KiB in each entry, rather than one message.
 	Batched bool
 	// Message returns message i. It is safe for concurrent use.
 	Message func(i int) (key string, payload []byte)
+}
+
+// Repeating returns a workload that goes round w's first messages, which it makes
+// only once. That is quicker to publish.
+func (w Workload) Repeating(period int) Workload {
+	keys, payloads := make([]string, period), make([][]byte, period)
+	for i := range period {
+		keys[i], payloads[i] = w.Message(i)
+	}
+	w.Name = "repeating-" + w.Name
+	w.Message = func(i int) (string, []byte) { return keys[i%period], payloads[i%period] }
+	return w
 }
 
 // Publication says which messages of a workload go where.
@@ -81,11 +94,18 @@ func (w Workload) newProducer(client pulsar.Client, topic string) (pulsar.Produc
 		MaxPendingMessages:      10_000,
 		SendTimeout:             -1,
 	}
-	if w.Schema != "" {
+	switch w.Type {
+	case pulsar.NONE:
+	case pulsar.AVRO:
 		var err error
 		if options.Schema, err = pulsar.NewAvroSchemaWithValidation(w.Schema, nil); err != nil {
 			return nil, err
 		}
+	default:
+		// The client's own classes would rewrite the definition.
+		verbatim := pulsar.NewBytesSchema(nil)
+		verbatim.Type, verbatim.Schema = w.Type, w.Schema
+		options.Schema = verbatim
 	}
 	return client.CreateProducer(options)
 }

@@ -10,7 +10,7 @@ import (
 )
 
 func TestAMessageDependsOnlyOnItsNumber(t *testing.T) {
-	for _, create := range []func() Workload{Orders, UnbatchedOrders, Wide, Opaque} {
+	for _, create := range []func() Workload{Orders, UnbatchedOrders, JSONOrders, ProtobufOrders, Wide, Opaque} {
 		w := create()
 		key, payload := w.Message(7)
 		if _, next := w.Message(8); bytes.Equal(payload, next) {
@@ -19,6 +19,13 @@ func TestAMessageDependsOnlyOnItsNumber(t *testing.T) {
 		if keyAgain, again := create().Message(7); key != keyAgain || !bytes.Equal(payload, again) {
 			t.Errorf("%s: message 7 changed", w.Name)
 		}
+	}
+}
+
+func TestARepeatingWorkloadStartsAgainAfterItsPeriod(t *testing.T) {
+	wantKey, want := Orders().Message(2)
+	if key, payload := Orders().Repeating(5).Message(12); key != wantKey || !bytes.Equal(payload, want) {
+		t.Errorf("message 12 is %s %q, want %s %q", key, payload, wantKey, want)
 	}
 }
 
