@@ -1,5 +1,6 @@
 // Package wire is a client for the part of Pulsar's binary protocol that reads
-// whole stored entries, which the official client cannot expose.
+// whole stored entries, which the official client cannot expose, and publishes
+// messages with binary keys, which it cannot send.
 //
 // It never retries or reconnects by itself. A fault ends the calls and consumers
 // that it touches, and the next call looks the topic up and dials again.

@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"cmp"
 	"encoding/binary"
 	"fmt"
 
@@ -9,7 +10,7 @@ import (
 	"github.com/offloader/offloader/internal/pulsar"
 )
 
-// This file holds every field number that we use of Pulsar's PulsarApi.proto.
+// This file and publish_command.go hold every field number that we use of Pulsar's PulsarApi.proto.
 
 // kind is a command's type.
 type kind int32
@@ -62,6 +63,10 @@ var answerFields = map[kind]struct{ id, code, text protowire.Number }{
 	kindLastIDResponse: {id: 2},
 	kindSchemaResponse: {id: 1, code: 2, text: 3},
 	kindAckResponse:    {id: 6, code: 4, text: 5},
+
+	kindProducerSuccess:    {id: 1},
+	kindPartitionsResponse: {id: 2, code: 4, text: 5},
+	kindAddSchemaResponse:  {id: 1, code: 2, text: 3},
 }
 
 // The server's error codes that we tell apart.
@@ -71,6 +76,7 @@ const (
 	codeConsumerBusy         = 5
 	codeTopicNotFound        = 11
 	codeSubscriptionNotFound = 12
+	codeIncompatibleSchema   = 18
 )
 
 // refusal returns the error that an answer carries, if any.
@@ -80,18 +86,23 @@ func refusal(answer frame) error {
 	if !refused {
 		return nil
 	}
-	text := answer.body.string(fields.text)
+	return serverError(code, answer.body.string(fields.text))
+}
+
+func serverError(code int64, text string) error {
 	switch code {
 	case codeAuthentication:
 		return fmt.Errorf("%w (%s): check the authentication settings", pulsar.ErrDenied, text)
 	case codeAuthorization:
-		return fmt.Errorf("%w (%s): grant our role the consume permission", pulsar.ErrDenied, text)
+		return fmt.Errorf("%w (%s): grant our role the consume permission, or to replay, the produce permission", pulsar.ErrDenied, text)
 	case codeConsumerBusy:
 		return fmt.Errorf("%w (%s): let only one daemon offload the topic", pulsar.ErrBusy, text)
 	case codeTopicNotFound:
 		return fmt.Errorf("%w (%s)", pulsar.ErrNoTopic, text)
 	case codeSubscriptionNotFound:
 		return fmt.Errorf("%s: create it at the earliest position, or allow automatic subscription creation", text)
+	case codeIncompatibleSchema:
+		return fmt.Errorf("the topic does not take the schema (%s): use a new topic, or relax its schema policies", text)
 	}
 	return fmt.Errorf("the broker refused with error %d (%s): if this lasts, see its log", code, text)
 }
@@ -130,6 +141,15 @@ func lookupRequest(p pulsar.Partition, authoritative bool, listener string) requ
 		m = m.withString(7, listener)
 	}
 	return request{"lookup", kindLookup, 2, m, kindLookupResponse}
+}
+
+// decodeMaxMessageSize reads the broker's greeting.
+func decodeMaxMessageSize(m message) int {
+	const usual = 5 << 20
+	if size, _ := m.int(3); size > 0 {
+		return int(min(size, MaxFrameSize))
+	}
+	return usual
 }
 
 // referral is the answer to a lookup.
@@ -208,13 +228,11 @@ func decodeDismissal(f frame) (consumer int64, reason error) {
 	if f.kind == kindCloseConsumer {
 		return consumer, fmt.Errorf("%w: the broker unloaded or deleted the topic, or reset the cursor", pulsar.ErrClosed)
 	}
-	target := f.body.string(3)
-	if target == "" {
-		target = f.body.string(4)
-	}
 	return consumer, fmt.Errorf("the topic has migrated to the cluster at %s, where its message ids differ: "+
-		"offload it from there, to a new table", target)
+		"offload it from there, to a new table", migrationTarget(f.body))
 }
+
+func migrationTarget(m message) string { return cmp.Or(m.string(3), m.string(4)) }
 
 // schemaVersionLength is the size of a schema version: a big-endian int64.
 const schemaVersionLength = 8

@@ -15,13 +15,15 @@ import (
 	"time"
 )
 
-// connection is one socket to a broker, shared by all requests and consumers. One
-// goroutine reads it and one writes it, so nobody else ever waits on the network.
+// connection is one socket to a broker, shared by all requests, consumers and producers.
+// One goroutine reads it and one writes it, so nobody else ever waits on the network.
 type connection struct {
 	url     string
 	options *Options
 	socket  net.Conn
-	lastID  atomic.Int64 // of requests and consumers alike
+	lastID  atomic.Int64 // of requests, consumers and producers alike
+
+	maxMessageSize int // set before connected is closed
 
 	wake      chan struct{} // tells the writer that there is work
 	connected chan struct{}
@@ -33,6 +35,7 @@ type connection struct {
 	permits   map[int64]int64 // not yet sent, by consumer
 	waiting   map[int64]chan<- frame
 	consumers map[int64]*consumer
+	producers map[int64]*producer
 }
 
 // connect dials and completes the handshake.
@@ -58,7 +61,8 @@ func connect(ctx context.Context, scheme string, to route, options *Options) (*c
 	c := &connection{
 		url: url, options: options, socket: socket,
 		wake: make(chan struct{}, 1), connected: make(chan struct{}), done: make(chan struct{}),
-		permits: map[int64]int64{}, waiting: map[int64]chan<- frame{}, consumers: map[int64]*consumer{},
+		permits: map[int64]int64{}, waiting: map[int64]chan<- frame{},
+		consumers: map[int64]*consumer{}, producers: map[int64]*producer{},
 	}
 	c.send(kindConnect, encodeConnect(options.Auth.Name(), credentials, to.proxyTo))
 	go func() { c.fail(c.readLoop()) }()
@@ -81,12 +85,15 @@ func (c *connection) fail(cause error) {
 		return
 	}
 	c.err = fmt.Errorf("connection to %s: %w", c.url, cause)
-	consumers := c.consumers
-	c.consumers = nil
+	consumers, producers := c.consumers, c.producers
+	c.consumers, c.producers = nil, nil
 	c.mu.Unlock()
 
 	for _, consumer := range consumers {
 		consumer.end(c.err)
+	}
+	for _, producer := range producers {
+		producer.stop(c.err)
 	}
 	close(c.done)
 	_ = c.socket.Close() // nothing unsent is of any use now
@@ -263,6 +270,7 @@ func (c *connection) handle(f frame) error {
 	switch f.kind {
 	case kindConnected:
 		if !isClosed(c.connected) {
+			c.maxMessageSize = decodeMaxMessageSize(f.body)
 			close(c.connected)
 		}
 	case kindPing:
@@ -273,7 +281,11 @@ func (c *connection) handle(f frame) error {
 		id, reason := decodeDismissal(f)
 		if consumer := c.consumer(id); consumer != nil {
 			consumer.end(fmt.Errorf("%s: %w", c.url, reason))
+		} else {
+			c.tellProducer(f)
 		}
+	case kindSendReceipt, kindSendError, kindCloseProducer:
+		c.tellProducer(f)
 	default:
 		if fields, isAnswer := answerFields[f.kind]; isAnswer {
 			id, _ := f.body.int(fields.id)
@@ -312,6 +324,17 @@ func (c *connection) consumer(id int64) *consumer {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.consumers[id]
+}
+
+// tellProducer passes on a command to the producer that it names, if that is still open.
+func (c *connection) tellProducer(f frame) {
+	id, _ := f.body.int(1)
+	c.mu.Lock()
+	producer := c.producers[id]
+	c.mu.Unlock()
+	if producer != nil {
+		producer.hear(f)
+	}
 }
 
 func (c *connection) attach(consumer *consumer) error {

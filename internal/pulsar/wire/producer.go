@@ -1,0 +1,188 @@
+package wire
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/offloader/offloader/internal/pulsar"
+	"github.com/offloader/offloader/internal/pulsar/entry"
+)
+
+// Publisher writes to a cluster. The broker may create a topic that is named to
+// it, so make sure first that it exists.
+type Publisher interface {
+	// Partitions counts a topic's partitions; an unpartitioned topic has none.
+	Partitions(ctx context.Context, t pulsar.Topic) (int32, error)
+
+	// NewProducer opens a producer, which the caller must close. The schema is that
+	// of its first message; the zero value is none.
+	NewProducer(ctx context.Context, p pulsar.Partition, schema pulsar.Schema) (Producer, error)
+}
+
+// Producer publishes to one partition, for one goroutine at a time. It does not
+// reconnect: after a fault, every receipt that is not yet in gives that fault.
+type Producer interface {
+	// SchemaVersion registers a schema with the topic, unless it is there already. For
+	// none, it only asks whether the topic takes messages that have none.
+	SchemaVersion(ctx context.Context, schema pulsar.Schema) ([]byte, error)
+
+	// Send queues a copy of a message, in chunks if it is over the broker's limit. It
+	// never blocks, so the caller must bound the messages whose receipts are out.
+	Send(m *Message) (Receipt, error)
+
+	// Close abandons the receipts that are out, and briefly waits for the broker.
+	Close()
+}
+
+// Receipt waits until the broker has stored a message, for at most the client's
+// timeout. After an error the message may or may not have been stored.
+type Receipt func() error
+
+// Message is a message to publish. A nil key is none, unlike an empty one.
+type Message struct {
+	Payload          []byte
+	Null             bool
+	Key, OrderingKey []byte
+	KeyIsBase64      bool
+	Properties       []entry.Property
+	EventTime        int64 // in milliseconds, or 0 for none
+	SchemaVersion    []byte
+}
+
+var _ Publisher = (*Client)(nil)
+
+// Partitions implements Publisher.
+func (c *Client) Partitions(ctx context.Context, t pulsar.Topic) (int32, error) {
+	// Any broker can tell, and a lookup finds one that is up.
+	conn, err := c.owner(ctx, pulsar.Partition{Topic: t, Index: pulsar.Unpartitioned})
+	if err != nil {
+		return 0, err
+	}
+	answer, err := conn.call(ctx, partitionsRequest(t))
+	return decodePartitions(answer), err
+}
+
+// NewProducer implements Publisher.
+func (c *Client) NewProducer(ctx context.Context, partition pulsar.Partition, schema pulsar.Schema) (Producer, error) {
+	conn, err := c.owner(ctx, partition)
+	if err != nil {
+		return nil, err
+	}
+	p := &producer{id: conn.lastID.Add(1), conn: conn, partition: partition}
+	p.life, p.stop = context.WithCancelCause(context.Background())
+	conn.post(func() { conn.producers[p.id] = p })
+	answer, err := conn.call(ctx, producerRequest(p.id, partition, schema))
+	if err != nil {
+		p.Close() // a request that we gave up on may yet succeed
+		return nil, err
+	}
+	p.name = decodeProducerName(answer)
+	return p, nil
+}
+
+type producer struct {
+	id        int64
+	conn      *connection
+	partition pulsar.Partition
+	name      string
+	next      int64 // sequence id
+
+	// life ends with the producer, and its cause says why.
+	life context.Context
+	stop context.CancelCauseFunc
+
+	mu      sync.Mutex
+	pending []*sent // oldest first
+}
+
+// sent is a message whose receipts are out, one for each of its entries.
+type sent struct {
+	sequence int64
+	entries  int
+	stored   chan struct{}
+}
+
+func (p *producer) SchemaVersion(ctx context.Context, schema pulsar.Schema) ([]byte, error) {
+	answer, err := p.conn.call(ctx, addSchemaRequest(p.partition, schema))
+	return decodeSchemaVersion(answer), err
+}
+
+func (p *producer) Send(m *Message) (Receipt, error) {
+	if err := context.Cause(p.life); err != nil {
+		return nil, err
+	}
+	metadata := encodeMetadata(m, p.name, p.next, time.Now().UnixMilli())
+	s := &sent{sequence: p.next, entries: 1, stored: make(chan struct{})}
+	limit, size := p.conn.maxMessageSize, len(m.Payload)
+	var frames []byte
+	if len(metadata)+size <= limit {
+		frames = appendSend(nil, p.id, s.sequence, false, metadata, m.Payload)
+	} else {
+		uuid := fmt.Sprint(p.name, "-", s.sequence)
+		room := limit - len(asChunk(metadata, uuid, size, size, size))
+		if room < limit/16 { // every chunk repeats the metadata
+			return nil, fmt.Errorf("its keys and properties take %d bytes, and the broker's limit is %d: raise maxMessageSize", len(metadata), limit)
+		}
+		s.entries = (size + room - 1) / room
+		for i := range s.entries {
+			piece := m.Payload[i*room : min((i+1)*room, size)]
+			frames = appendSend(frames, p.id, s.sequence, true, asChunk(metadata, uuid, i, s.entries, size), piece)
+		}
+	}
+	p.next++
+	p.mu.Lock()
+	p.pending = append(p.pending, s)
+	p.mu.Unlock()
+	p.conn.post(func() { p.conn.outbox = append(p.conn.outbox, frames...) })
+	return func() error { return p.await(s) }, nil
+}
+
+func (p *producer) await(s *sent) error {
+	select {
+	case <-s.stored:
+	case <-p.life.Done():
+	case <-time.After(p.conn.options.Timeout):
+		p.fail(fmt.Errorf("no receipt in %v: check the broker's load and log", p.conn.options.Timeout))
+	}
+	if isClosed(s.stored) {
+		return nil
+	}
+	return context.Cause(p.life)
+}
+
+// hear acts on a command from the broker, which answers entries in order.
+func (p *producer) hear(f frame) {
+	sequence, err := decodeOutcome(f)
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	switch {
+	case p.life.Err() != nil:
+	case err != nil:
+		p.fail(err)
+	case len(p.pending) == 0 || p.pending[0].sequence != sequence:
+		p.fail(errors.New("a receipt came out of turn, so a message was lost: see the broker's log"))
+	default:
+		oldest := p.pending[0]
+		if oldest.entries--; oldest.entries == 0 {
+			close(oldest.stored)
+			p.pending = p.pending[1:]
+		}
+	}
+}
+
+func (p *producer) fail(cause error) {
+	p.stop(fmt.Errorf("publish to %s at %s: %w", p.partition, p.conn.url, cause))
+}
+
+func (p *producer) Close() {
+	p.fail(errors.New("the producer is closed"))
+	p.conn.post(func() { delete(p.conn.producers, p.id) })
+	ctx, cancel := context.WithTimeout(context.Background(), closeWait)
+	defer cancel()
+	if _, err := p.conn.call(ctx, closeProducerRequest(p.id)); err != nil {
+		p.conn.options.Logger.Debug("the broker did not confirm a producer's close", "error", err)
+	}
+}
