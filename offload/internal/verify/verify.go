@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 
 	"github.com/offloader/offloader/internal/archive"
 	"github.com/offloader/offloader/internal/pulsar"
@@ -64,11 +65,17 @@ type check struct {
 	snapshot  table.Snapshot
 	partition pulsar.Partition
 	progress  archive.Progress
+	sealed    []int64 // the ledgers that have a seal, in order
+}
+
+var faults = []error{
+	reader.ErrFileMissing, reader.ErrFileDamaged, reader.ErrRowsChanged, reader.ErrMismatch, reader.ErrNotSealed,
+	ingest.ErrDiverged, table.ErrUnsafe,
 }
 
 // note keeps a fault of the data, and returns any other error.
 func (c *check) note(err error) error {
-	for _, fault := range []error{reader.ErrFileMissing, reader.ErrFileDamaged, reader.ErrRowsChanged, reader.ErrMismatch, ingest.ErrDiverged, table.ErrUnsafe} {
+	for _, fault := range faults {
 		if errors.Is(err, fault) {
 			c.Faults = append(c.Faults, err)
 			return nil
@@ -89,11 +96,10 @@ func (c *check) run(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	sealed, err := a.SealedLedgers(ctx, c.Partition)
-	if err != nil {
+	if c.sealed, err = a.SealedLedgers(ctx, c.Partition); err != nil {
 		return err
 	}
-	for _, id := range sealed {
+	for _, id := range c.sealed {
 		if _, err := c.Reader.Verify(ctx, reader.Ledger{Partition: c.partition, ID: id}); err == nil {
 			c.Sealed++
 		} else if err := c.note(err); err != nil {
@@ -122,6 +128,9 @@ func (c *check) compare(ctx context.Context, a archive.Archive) error {
 	if err == nil {
 		err = ingest.CheckHistory(ctx, c.Broker, c.partition, c.progress, history)
 	}
+	if err == nil {
+		err = c.checkSeals(ctx, history)
+	}
 	if err != nil || c.progress.Witness == nil {
 		return err
 	}
@@ -142,6 +151,25 @@ func (c *check) compare(ctx context.Context, a archive.Archive) error {
 			if err := c.note(c.comparePage(ctx, reader.Ledger{Partition: c.partition, ID: ledger.ID}, page)); err != nil {
 				return err
 			}
+		}
+	}
+	return nil
+}
+
+// checkSeals requires a seal of each ledger that the broker would ask us for.
+func (c *check) checkSeals(ctx context.Context, history pulsar.History) error {
+	policies, err := c.Admin.Policies(ctx, c.partition.Topic)
+	if err != nil || !policies.UsesOurDriver() {
+		return err
+	}
+	for _, ledger := range history.Ledgers {
+		if _, checked := slices.BinarySearch(c.sealed, ledger.ID); checked || !ledger.Offloaded {
+			continue
+		}
+		// It may have been sealed since the seals were listed.
+		_, _, err := c.Reader.Open(ctx, reader.Ledger{Partition: c.partition, ID: ledger.ID})
+		if err := c.note(err); err != nil {
+			return err
 		}
 	}
 	return nil
