@@ -19,6 +19,15 @@ func (s *Service) Read(ctx context.Context, topic pulsar.Topic, which reader.Ran
 	}
 }
 
+// DeadLetters is Read for the messages that a plain table has no rows for.
+func (s *Service) DeadLetters(ctx context.Context, topic pulsar.Topic, which reader.Range) iter.Seq2[*reader.Message, error] {
+	return func(yield func(*reader.Message, error) bool) {
+		r := s.newReader()
+		defer r.Close()
+		r.DeadLetters(ctx, topic, which)(yield)
+	}
+}
+
 // Verified is what [Service.Verify] found in one partition.
 type Verified = verify.Result
 

@@ -68,6 +68,14 @@ var primitives = map[Type]layout.Format{
 }
 
 func compileFormat(info Info, style string) (layout.Format, error) {
+	format, err := compileBare(info, style)
+	if err != nil {
+		return nil, err
+	}
+	return withPrefix(format, info)
+}
+
+func compileBare(info Info, style string) (layout.Format, error) {
 	if _, ok := info.Properties[csvProperty]; ok {
 		return compileCSV(info, style)
 	}

@@ -2,88 +2,168 @@ package writer
 
 import (
 	"context"
+	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"sync"
 
 	"github.com/offloader/offloader/internal/archive"
 	"github.com/offloader/offloader/internal/column"
-	"github.com/offloader/offloader/internal/pulsar/entry"
 	"github.com/offloader/offloader/internal/table"
 	"github.com/offloader/offloader/schema"
 )
 
-// codec is a writer schema that the side files hold and the table has columns
-// for, or else the reason why its messages cannot be decoded.
+// maxStyles bounds the schemas that a writer stores only to follow its producers'
+// habits. Some have no habit, such as those that write JSON keys in random order.
+const maxStyles = 256
+
+// codec is a writer schema, or else the reason why its messages cannot be decoded.
+// It never changes.
 type codec struct {
 	*schema.Codec
+	info schema.Info
 	hash []byte
-	err  error
+	// original is the hash of the schema that the producer named. This one may have
+	// been adapted from it.
+	original string
+	err      error
 }
 
-// codecs keeps the writer schemas that one table is ready for.
+func newCodec(info schema.Info, original string) *codec {
+	c := &codec{info: info, hash: []byte(info.Hash()), original: original}
+	c.Codec, c.err = schema.Compile(info)
+	return c
+}
+
+// codecs keeps the writer schemas of one table. Its methods may be called concurrently.
 type codecs struct {
 	archive archive.Archive
 	table   table.Table
+	// reserved are the names that no payload column may take.
+	reserved []string
 
-	mu     sync.Mutex
-	byHash map[string]*codec
+	mu sync.Mutex
+	// latest holds the codec to try first, by the hash of its original.
+	latest     map[string]*codec
+	registered map[int32]*schema.Info
+	installed  map[string]bool
+	styles     int
 }
 
-// prepare readies the table for a job's schemas, and returns them by version.
-// Messages that are to be kept raw have none.
-func (c *codecs) prepare(ctx context.Context, schemas map[int64]*schema.Info) (map[int64]*codec, error) {
-	byVersion := make(map[int64]*codec, len(schemas))
-	// Older versions go first, so that they get the plain column names.
-	for _, version := range slices.Sorted(maps.Keys(schemas)) {
-		switch info := schemas[version]; {
-		case info != nil:
-			ready, err := c.ready(ctx, *info)
-			if err != nil {
-				return nil, err
-			}
-			byVersion[version] = ready
-		case version != entry.NoSchemaVersion:
-			byVersion[version] = &codec{err: fmt.Errorf("the broker has no version %d of the topic's schema", version)}
-		}
+func newCodecs(a archive.Archive, t table.Table) *codecs {
+	reserved := archive.ReservedNames
+	if a.Plain != nil {
+		reserved = slices.Concat(reserved, a.Plain.Derived())
 	}
-	return byVersion, nil
+	return &codecs{
+		archive: a, table: t, reserved: reserved,
+		latest: map[string]*codec{}, registered: map[int32]*schema.Info{}, installed: map[string]bool{},
+	}
 }
 
-func (c *codecs) ready(ctx context.Context, info schema.Info) (*codec, error) {
+// payloadColumns returns the columns of a table that payloads fill.
+func (c *codecs) payloadColumns(all column.Schema) column.Schema { return all.Without(c.reserved...) }
+
+// of returns the codec to try first on messages of a schema. The table may not be
+// ready for it yet.
+func (c *codecs) of(ctx context.Context, info schema.Info) (*codec, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	hash := info.Hash()
-	if known := c.byHash[hash]; known != nil {
+	original := info.Hash()
+	if known := c.latest[original]; known != nil {
 		return known, nil
 	}
-	fresh := &codec{hash: []byte(hash)}
-	if fresh.Codec, fresh.err = schema.Compile(info); fresh.err == nil {
-		document, err := info.MarshalJSON()
+	if adapted := archive.AdaptedIn(c.table.Snapshot(), original); adapted != "" {
+		document, err := c.archive.Schema(ctx, adapted)
 		if err == nil {
-			err = c.archive.PutSchema(ctx, hash, document)
-		}
-		if err == nil {
-			err = c.table.Evolve(ctx, fresh.cover)
+			err = info.UnmarshalJSON(document)
 		}
 		if err != nil {
 			return nil, err
 		}
 	}
-	if c.byHash == nil {
-		c.byHash = map[string]*codec{}
-	}
-	c.byHash[hash] = fresh
-	return fresh, nil
+	c.latest[original] = newCodec(info, original)
+	return c.latest[original], nil
 }
 
-// cover returns a table's schema with the columns that the codec needs. If there
-// is no room for them, that is a fault of the codec's messages, not of the table.
-func (c *codec) cover(current column.Schema) (column.Schema, error) {
-	var payload column.Schema
-	if payload, c.err = c.Extend(archive.PayloadColumns(current), archive.ReservedNames); c.err != nil {
-		return current, nil
+// ofID is of for a schema in a registry, where an id keeps its meaning for good.
+func (c *codecs) ofID(ctx context.Context, registry Registry, id int32) (*codec, error) {
+	c.mu.Lock()
+	info := c.registered[id]
+	c.mu.Unlock()
+	if info == nil {
+		var err error
+		if info, err = registry(ctx, id); err != nil {
+			return nil, err
+		}
+		if info == nil {
+			return &codec{err: fmt.Errorf("the schema registry has no id %d", id)}, nil
+		}
+		c.mu.Lock()
+		c.registered[id] = info
+		c.mu.Unlock()
 	}
-	return archive.WithPayloadColumns(current, payload), nil
+	return c.of(ctx, *info)
+}
+
+// admitsStyle reports whether a codec that needs no new column is worth storing.
+func (c *codecs) admitsStyle(adapted *codec) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.installed[string(adapted.hash)] {
+		return true
+	}
+	c.styles++
+	return c.styles <= maxStyles
+}
+
+// install stores a codec's schema and gives the table its columns, both of which
+// must come before any row that names it. It becomes the one to try first.
+func (c *codecs) install(ctx context.Context, fresh *codec) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if fresh.err != nil {
+		return nil
+	}
+	if !c.installed[string(fresh.hash)] {
+		if err := c.store(ctx, fresh); err != nil {
+			return err
+		}
+		c.installed[string(fresh.hash)] = true
+	}
+	c.latest[fresh.original] = fresh
+	return nil
+}
+
+func (c *codecs) store(ctx context.Context, fresh *codec) error {
+	document, err := fresh.info.MarshalJSON()
+	if err == nil {
+		err = c.archive.PutSchema(ctx, string(fresh.hash), document)
+	}
+	if err != nil {
+		return err
+	}
+	grew := false
+	err = c.table.Evolve(ctx, func(current column.Schema) (column.Schema, error) {
+		payload, err := fresh.Extend(c.payloadColumns(current), c.reserved)
+		if err != nil {
+			// Having no room for the columns is a fault of the codec's messages, not
+			// of the table, and they will show it.
+			return current, nil
+		}
+		grown := archive.WithPayloadColumns(current, payload)
+		grew = !grown.Equal(current)
+		return grown, nil
+	})
+	if err != nil || !grew || string(fresh.hash) == fresh.original {
+		return err
+	}
+	move, err := archive.Adapt(c.table.Snapshot(), fresh.original, string(fresh.hash))
+	if err == nil {
+		err = c.table.Append(ctx, nil, []table.Move{move})
+	}
+	if errors.Is(err, table.ErrMarkMoved) {
+		return nil // another sidecar's will do as well
+	}
+	return err
 }

@@ -14,25 +14,46 @@ import (
 	"github.com/offloader/offloader/internal/table"
 )
 
-// dataFile streams batches into a Parquet file, which it starts with the first row.
-type dataFile struct {
-	ctx       context.Context
-	writer    *Writer
-	slot      *slots.Slot
-	partition int32
+// A batch becomes one page of each column. It should stay in the processor's cache,
+// yet give each of a wide table's columns a page worth its header.
+const smallestBatch, batchPerLeaf, largestBatch = 2 << 20, 16 << 10, 16 << 20
 
-	name    string
+// fileMaker is what a job's data files share.
+type fileMaker struct {
+	ctx    context.Context
+	slot   *slots.Slot
+	writer *Writer
+}
+
+func (m fileMaker) in(folder string, partition map[string]string) *dataFile {
+	return &dataFile{fileMaker: m, name: folder + "/" + uuid.Must(uuid.NewV7()).String() + ".parquet", partition: partition}
+}
+
+// ofPartition returns a file of a table that has the metadata columns.
+func (m fileMaker) ofPartition(index int32) *dataFile {
+	return m.in(m.writer.config.Archive.DataFolder(index), map[string]string{archive.PartitionColumn: strconv.Itoa(int(index))})
+}
+
+// dataFile is an output of one Parquet file, which it starts with the first row.
+type dataFile struct {
+	fileMaker
+	name      string
+	partition map[string]string
+
 	parquet *parquet.Writer
 	upload  store.Upload
 }
 
+func (f *dataFile) wants(batch *column.Batch, size int) bool { return fillsPages(batch, size) }
+
+func fillsPages(batch *column.Batch, size int) bool {
+	return size >= min(max(smallestBatch, batchPerLeaf*len(batch.Buffers)), largestBatch)
+}
+
+func (f *dataFile) full() bool { return false }
+
 func (f *dataFile) write(batch *column.Batch) (err error) {
-	if batch.Rows == 0 {
-		return nil
-	}
-	if f.parquet == nil {
-		config := f.writer.config
-		f.name = config.Archive.DataFolder(f.partition) + "/" + uuid.Must(uuid.NewV7()).String() + ".parquet"
+	if config := &f.writer.config; f.parquet == nil {
 		f.parquet, err = parquet.NewWriter(f, batch.Schema, parquet.Options{
 			Codec: config.Compression, RowGroupSize: config.RowGroupSize, Bounds: worthBounds,
 		})
@@ -61,7 +82,6 @@ func (f *dataFile) Write(data []byte) (n int, err error) {
 	return n, err
 }
 
-// close makes the file durable and returns it, unless it has no rows.
 func (f *dataFile) close() ([]table.NewFile, error) {
 	if f.parquet == nil {
 		return nil, nil
@@ -73,11 +93,7 @@ func (f *dataFile) close() ([]table.NewFile, error) {
 	if err != nil {
 		return nil, err
 	}
-	return []table.NewFile{{
-		Path:      f.name,
-		Partition: map[string]string{archive.PartitionColumn: strconv.Itoa(int(f.partition))},
-		Size:      summary.Size, Rows: summary.Rows, Stats: summary.Stats,
-	}}, nil
+	return []table.NewFile{{Path: f.name, Partition: f.partition, Size: summary.Size, Rows: summary.Rows, Stats: summary.Stats}}, nil
 }
 
 func (f *dataFile) abort() {

@@ -3,79 +3,126 @@ package writer
 import (
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/offloader/offloader/internal/archive"
+	"github.com/offloader/offloader/internal/column"
 	"github.com/offloader/offloader/internal/pulsar"
 	"github.com/offloader/offloader/internal/pulsar/entry"
 	"github.com/offloader/offloader/internal/slots"
+	"github.com/offloader/offloader/internal/table"
 )
 
-// encoder is one attempt at a job. It decides what each entry becomes: rows,
+// errSurveyed means that a job wrote nothing, and gave the table the columns that it needs.
+var errSurveyed = errors.New("the table has grown")
+
+// output turns batches into data files.
+type output interface {
+	// wants reports whether a batch of about that many bytes is to be written now.
+	wants(batch *column.Batch, size int) bool
+	write(*column.Batch) error
+	// full reports whether the job has made as many files as one commit should hold.
+	full() bool
+	close() ([]table.NewFile, error)
+	// abort discards what is not yet durable. It does nothing after close.
+	abort()
+}
+
+// encoder is one pass over a job. It decides what each entry becomes: rows,
 // residue or both.
 type encoder struct {
 	ctx     context.Context
-	writer  *Writer
 	slot    *slots.Slot
+	writer  *Writer
 	job     Job
-	rows    *rows
-	file    dataFile
+	rows    rows
+	output  output
 	residue *archive.ResidueWriter
 	chunks  chunks
+	kafka   *kafkaEntries // nil unless entries may hold Kafka's batches
 
 	entry    entry.Entry
 	unpacker entry.Unpacker
 
-	written       Written
+	// bytes, last and lastPublished describe the entries taken in so far.
+	bytes         int64
 	last          archive.Witness
 	lastPublished int64
 }
 
-func newEncoder(ctx context.Context, w *Writer, slot *slots.Slot, job Job, codecs map[int64]*codec) *encoder {
-	columns := archive.RowSchema(w.table.Snapshot().Definition().Schema)
-	return &encoder{
-		ctx: ctx, writer: w, slot: slot, job: job,
-		rows:    newRows(columns, codecs, w.config.SkipDirtyData),
-		file:    dataFile{ctx: ctx, writer: w, slot: slot, partition: job.Partition},
+func newEncoder(ctx context.Context, w *Writer, slot *slots.Slot, job Job, kafka *kafkaEntries, maySurvey bool) *encoder {
+	e := &encoder{
+		ctx: ctx, slot: slot, writer: w, job: job, kafka: kafka,
 		residue: w.config.Archive.NewResidueWriter(job.Partition),
 		chunks:  chunks{writer: w, slot: slot, partition: job.Partition},
+		last:    archive.Witness{At: pulsar.Position{Ledger: -1}},
 	}
+	all := w.table.Snapshot().Definition().Schema
+	payload := w.codecs.payloadColumns(all)
+	e.rows = rows{skipDirty: w.config.SkipDirtyData, plans: &plans{
+		ctx: ctx, slot: slot, writer: w, job: job, maySurvey: maySurvey, columns: payload, bound: map[source]*plan{},
+	}}
+	if files := (fileMaker{ctx: ctx, slot: slot, writer: w}); w.config.Archive.Plain != nil {
+		e.rows.batch, e.output = column.NewBatch(payload), &partitionedFiles{fileMaker: files}
+	} else {
+		e.rows.batch, e.rows.metaLeaves = column.NewBatch(archive.RowSchema(all)), archive.MetaLeaves
+		e.output = files.ofPartition(job.Partition)
+	}
+	return e
 }
 
 func (e *encoder) run() (Written, error) {
-	defer e.file.abort()
-	var bad *MessageError
+	defer e.output.abort()
+	var short error // why the job ends before its last entry
 	for stored := range e.job.Entries.All() {
 		at := pulsar.Position{Ledger: stored.Ledger, Entry: stored.ID}
 		if at.After(e.job.Through) {
 			break
 		}
-		_, sent := entry.SplitBrokerMetadata(stored.Data)
-		err := e.add(at, sent)
-		if err == nil && e.rows.full() {
-			err = e.writePage()
+		if e.output.full() {
+			short = ErrUnfinished
+			break
 		}
-		if err != nil {
-			var ok bool
-			if bad, ok = errors.AsType[*MessageError](err); ok {
-				break
-			}
+		err := e.add(at, stored.Data)
+		if e.rows.plans.surveying() {
+			e.rows.reset()
+		} else if err == nil && e.output.wants(e.rows.batch, e.rows.size) {
+			err = e.flush()
+		}
+		if _, bad := errors.AsType[*MessageError](err); bad {
+			short = err
+			break
+		} else if err != nil {
 			return Written{}, err
 		}
 	}
-	if err := e.finish(); err != nil {
+	if err := e.rows.plans.install(); err != nil {
 		return Written{}, err
 	}
-	if bad != nil {
-		return e.written, bad
+	if e.rows.plans.surveying() {
+		return Written{}, errSurveyed
 	}
-	return e.written, nil
+	written, err := e.finish()
+	if err != nil {
+		return Written{}, err
+	}
+	return written, short
 }
 
 // add takes in all of an entry or, after a *MessageError, none of it.
-func (e *encoder) add(at pulsar.Position, sent []byte) error {
+func (e *encoder) add(at pulsar.Position, stored []byte) error {
+	prefix, sent := entry.SplitBrokerMetadata(stored)
 	e.rows.startEntry(at)
-	checksum, unpacked, err := e.unpack(at, sent)
+	parseErr := e.entry.Parse(sent)
+	checksum, err := e.entry.Verify()
+	if err == nil {
+		err = parseErr
+	}
+	var unpacked entry.Unpacked
+	if err == nil && !e.entry.Marker {
+		unpacked, err = e.unpack(at, prefix)
+	}
 	if errors.Is(err, entry.ErrCorrupt) {
 		e.rows.dropEntry()
 		unpacked, err = e.rows.addCorrupt(sent, err)
@@ -83,71 +130,77 @@ func (e *encoder) add(at pulsar.Position, sent []byte) error {
 	if err != nil {
 		e.rows.dropEntry()
 		if bad, ok := errors.AsType[*MessageError](err); ok {
-			bad.Partition = pulsar.Partition{Topic: e.writer.config.Archive.Topic, Index: e.job.Partition}
+			bad.Partition = e.writer.partition(e.job)
 		}
 		return err
 	}
-	if unpacked.Messages > 0 {
-		e.rows.finishEntry(archive.Checksums{Stored: checksum, Plain: unpacked.Checksum})
+	if e.rows.plans.surveying() {
+		return nil
 	}
-	if !unpacked.Whole {
-		err := e.slot.Await(func() error { return e.residue.Add(e.ctx, at, unpacked.Messages, sent) })
-		if err != nil {
+	e.rows.finishEntry(archive.Checksums{Stored: checksum, Plain: unpacked.Checksum})
+	// A plain table gives nothing back, but a later job may need a message's first chunks.
+	if !unpacked.Whole && (e.writer.config.Archive.Plain == nil || e.entry.IsChunk()) {
+		if err := e.slot.Await(func() error { return e.residue.Add(e.ctx, at, unpacked.Messages, sent) }); err != nil {
 			return err
 		}
 	}
-	e.written.Rows += int64(unpacked.Messages)
-	e.written.Dirty += e.rows.dirtyInEntry
-	e.written.Bytes += int64(len(sent))
+	e.bytes += int64(len(sent))
 	e.last, e.lastPublished = archive.Witness{At: at, Fingerprint: e.entry.Fingerprint()}, e.entry.PublishTime
-	e.written.Last = &e.last
 	return nil
 }
 
-// unpack appends the rows of an entry, and returns its checksum too.
-func (e *encoder) unpack(at pulsar.Position, sent []byte) (uint32, entry.Unpacked, error) {
-	parseErr := e.entry.Parse(sent)
-	checksum, err := e.entry.Verify()
-	if err == nil {
-		err = parseErr
-	}
-	if err != nil || e.entry.Marker {
-		return checksum, entry.Unpacked{}, err
-	}
+// unpack appends the rows of the current entry.
+func (e *encoder) unpack(at pulsar.Position, brokerMetadata []byte) (_ entry.Unpacked, err error) {
 	e.rows.encrypted = e.entry.Encrypted
-	if !e.entry.IsChunk() {
-		unpacked, err := e.unpacker.Unpack(&e.entry, e.rows.add)
-		return checksum, unpacked, err
+	converted := true
+	switch {
+	case e.entry.IsChunk():
+		var complete bool
+		if e.entry.Payload, complete, err = e.chunks.add(e.ctx, at, &e.entry); !complete {
+			return entry.Unpacked{}, err
+		}
+	case e.kafka != nil && e.entry.HoldsKafka():
+		if err := e.kafka.rebatch(at, brokerMetadata, &e.entry); err != nil {
+			return entry.Unpacked{}, err
+		}
+	default:
+		converted = false
 	}
-
-	joined, complete, err := e.chunks.add(e.ctx, at, &e.entry)
-	if err != nil || !complete {
-		return checksum, entry.Unpacked{}, err
-	}
-	e.entry.Payload = joined
 	unpacked, err := e.unpacker.Unpack(&e.entry, e.rows.add)
-	unpacked.Whole = false // the row is the message, not its last piece
-	return checksum, unpacked, err
+	if errors.Is(err, entry.ErrCorrupt) && e.kafka == nil && e.entry.HoldsKafka() {
+		err = fmt.Errorf("%w, as it holds Kafka's records, which messageFormat=kop reads", err)
+	}
+	// Such rows are the entry's messages, but not the entry.
+	unpacked.Whole = unpacked.Whole && !converted
+	return unpacked, err
 }
 
-func (e *encoder) writePage() error {
+func (e *encoder) flush() error {
 	if err := context.Cause(e.ctx); err != nil {
 		return err
 	}
 	defer e.rows.reset()
-	return e.file.write(e.rows.batch)
+	if letters := e.rows.deadLetters; len(letters) > 0 {
+		if err := e.slot.Await(func() error { return e.writer.config.Archive.PutDeadLetters(e.ctx, e.job.Partition, letters) }); err != nil {
+			return err
+		}
+	}
+	if e.rows.batch.Rows == 0 {
+		return nil
+	}
+	return e.output.write(e.rows.batch)
 }
 
-func (e *encoder) finish() (err error) {
-	if err := e.writePage(); err != nil {
-		return err
+func (e *encoder) finish() (written Written, err error) {
+	if err := e.flush(); err != nil {
+		return written, err
 	}
-	if e.written.Files, err = e.file.close(); err != nil {
-		return err
+	if written.Files, err = e.output.close(); err != nil {
+		return written, err
 	}
-	if e.written.Last != nil {
-		e.written.Last = new(e.last) // the caller must not keep the encoder alive
-		e.written.LastPublished = time.UnixMilli(e.lastPublished)
+	written.Rows, written.Dirty, written.Bytes = e.rows.added, e.rows.dirty, e.bytes
+	if e.last.At.Ledger >= 0 {
+		written.Last, written.LastPublished = new(e.last), time.UnixMilli(e.lastPublished)
 	}
-	return e.slot.Await(func() error { return e.residue.Flush(e.ctx) })
+	return written, e.slot.Await(func() error { return e.residue.Flush(e.ctx) })
 }

@@ -1,6 +1,7 @@
 package writer
 
 import (
+	"encoding/base64"
 	"errors"
 	"fmt"
 	"strings"
@@ -10,122 +11,136 @@ import (
 	"github.com/offloader/offloader/internal/column"
 	"github.com/offloader/offloader/internal/pulsar"
 	"github.com/offloader/offloader/internal/pulsar/entry"
-	"github.com/offloader/offloader/schema"
 )
 
 const (
-	// A batch becomes one page of each column. It should stay in the processor's
-	// cache, yet give each of a wide table's columns a page worth its header.
-	smallestBatch, batchPerLeaf, largestBatch = 2 << 20, 16 << 10, 16 << 20
-
 	// slotSize is the most that a level and a fixed-width value take in a buffer.
 	slotSize = 9
-	// maxEntryRows bounds the buffer memory of one entry, which is never split.
-	maxEntryRows = 1 << 30
+	// maxEntrySize bounds the buffer memory of one entry, which is never split.
+	maxEntrySize = 1 << 30
 )
 
 var (
 	noteEncrypted = []byte("the payload is encrypted")
-	noteNoVersion = []byte("the message has no schema version")
-	errHugeEntry  = fmt.Errorf("%w: its rows would take more than %d bytes", entry.ErrCorrupt, maxEntryRows)
+	noteNoVersion = []byte(errNoVersion.Error())
+	errHugeEntry  = fmt.Errorf("%w: its rows would take more than %d bytes", entry.ErrCorrupt, maxEntrySize)
 )
 
-// rows appends messages to a batch.
+// rows appends messages to a batch or, where a plain table has no row for them, to
+// the dead letters.
 type rows struct {
-	batch     *column.Batch
-	codecs    map[int64]*codec
-	plans     map[int64]*plan
+	plans     *plans
 	skipDirty bool
-	size      int // an estimate, which is cheaper than asking every buffer
+	// metaLeaves is 0 for a plain table.
+	metaLeaves int
 
-	// These describe the entry being appended.
-	at                 pulsar.Position
-	encrypted          bool
-	firstRow, sizeThen int
-	dirtyInEntry       int64
-	plan               *plan
+	batch       *column.Batch
+	deadLetters []byte
+	tally
+	key []byte
+
+	// These describe the entry being appended, and what came before it.
+	at        pulsar.Position
+	encrypted bool
+	before    struct {
+		tally
+		rows, deadLetters int
+	}
 }
 
-// plan is a codec bound to the batch's columns.
-type plan struct {
-	*schema.Plan // nil if there is no codec, or it has an error
-	version      int64
-	hash         []byte
-	err          error
+type tally struct {
+	size         int // of the batch; an estimate is cheaper than asking every buffer
+	added, dirty int64
 }
 
-func newRows(columns column.Schema, codecs map[int64]*codec, skipDirty bool) *rows {
-	return &rows{batch: column.NewBatch(columns), codecs: codecs, plans: map[int64]*plan{}, skipDirty: skipDirty}
-}
-
-func (r *rows) full() bool {
-	return r.size >= min(max(smallestBatch, batchPerLeaf*len(r.batch.Buffers)), largestBatch)
-}
-
+// reset empties the batch and the dead letters.
 func (r *rows) reset() {
 	r.batch.Reset()
-	r.size = 0
+	r.size, r.deadLetters = 0, r.deadLetters[:0]
 }
 
 func (r *rows) startEntry(at pulsar.Position) {
-	r.at, r.firstRow, r.sizeThen, r.dirtyInEntry = at, r.batch.Rows, r.size, 0
+	r.at, r.before.tally, r.before.rows, r.before.deadLetters = at, r.tally, r.batch.Rows, len(r.deadLetters)
 }
 
-func (r *rows) finishEntry(sums archive.Checksums) { archive.SetChecksums(r.batch.Buffers, sums) }
+func (r *rows) finishEntry(sums archive.Checksums) {
+	if r.metaLeaves > 0 && r.batch.Rows > r.before.rows {
+		archive.SetChecksums(r.batch.Buffers, sums)
+	}
+}
 
 func (r *rows) dropEntry() {
-	r.batch.Truncate(r.firstRow)
-	r.size, r.dirtyInEntry = r.sizeThen, 0
+	r.batch.Truncate(r.before.rows)
+	r.tally, r.deadLetters = r.before.tally, r.deadLetters[:r.before.deadLetters]
 }
 
 // add appends one message of the current entry.
 func (r *rows) add(m *entry.Message) error {
-	notes, err := r.shred(m)
-	if err != nil {
-		return r.addDirty(m, err)
-	}
-	return r.appendMeta(m, &notes)
-}
-
-// shred fills the payload columns, unless it fails or leaves SchemaHash nil.
-func (r *rows) shred(m *entry.Message) (archive.Annotations, error) {
-	p := r.planFor(m.SchemaVersion)
 	switch {
 	case r.encrypted:
-		return archive.Annotations{Raw: m.StartsEntry(), Error: noteEncrypted}, nil
-	case m.Null:
-		return archive.Annotations{Raw: len(m.Payload) > 0}, nil
-	case p.err != nil:
-		return archive.Annotations{}, p.err
-	case p.Plan == nil:
-		return archive.Annotations{Raw: true, Error: noteNoVersion}, nil
+		return r.finishRow(m, &archive.Annotations{Raw: m.StartsEntry(), Error: noteEncrypted})
+	case m.Null && !m.KeyIsBase64:
+		return r.finishRow(m, &archive.Annotations{Raw: len(m.Payload) > 0})
 	}
-	exact, err := p.Shred(r.batch.Buffers[archive.MetaLeaves:], m.Key, m.Payload)
-	if err == nil {
-		return archive.Annotations{SchemaHash: p.hash, Raw: !exact}, nil
+	p, err := r.plans.of(m)
+	if err != nil {
+		return err
+	}
+	exact := false
+	if err = p.err; err == nil {
+		if exact, err = r.shred(p, m); !exact {
+			p, exact, err = r.shredAdapted(p, m, err)
+		}
+	}
+	switch {
+	case r.plans.surveying():
+		return nil
+	case err == nil:
+		return r.finishRow(m, &archive.Annotations{SchemaHash: p.codec.hash, Raw: !exact})
 	}
 	r.batch.Truncate(r.batch.Rows)
-	if len(m.Payload) == 0 {
-		// This is how clients that have no null value delete a key.
-		return archive.Annotations{}, nil
+	switch {
+	case m.Null || len(m.Payload) == 0 && p.err == nil:
+		// An empty payload is how clients that have no null value delete a key.
+		return r.finishRow(m, &archive.Annotations{Raw: len(m.Payload) > 0})
+	case errors.Is(err, errNoVersion):
+		return r.finishRow(m, &archive.Annotations{Raw: true, Error: noteNoVersion})
+	default:
+		return r.addDirty(m, err)
 	}
-	return archive.Annotations{}, err
 }
 
-func (r *rows) planFor(version int64) *plan {
-	if r.plan != nil && r.plan.version == version {
-		return r.plan
+// shred fills the payload's columns.
+func (r *rows) shred(p *plan, m *entry.Message) (exact bool, err error) {
+	buffers := r.batch.Buffers[r.metaLeaves:]
+	if scratch := r.plans.scratch; scratch != nil {
+		scratch.Reset()
+		buffers = scratch.Buffers
 	}
-	if r.plan = r.plans[version]; r.plan == nil {
-		r.plan = &plan{version: version}
-		if c := r.codecs[version]; c != nil {
-			if r.plan.hash, r.plan.err = c.hash, c.err; c.err == nil {
-				r.plan.Plan, r.plan.err = c.Bind(archive.PayloadColumns(r.batch.Schema), archive.ReservedNames)
-			}
+	key := m.Key
+	if m.KeyIsBase64 && key != nil {
+		if r.key, err = base64.StdEncoding.AppendDecode(r.key[:0], key); err == nil {
+			key = r.key
 		}
-		r.plans[version] = r.plan
 	}
-	return r.plan
+	if m.Null {
+		return false, p.ShredKey(buffers, key)
+	}
+	return p.Shred(buffers, key, m.Payload)
+}
+
+// shredAdapted tries again with a plan that fits the payload better, if there is one.
+func (r *rows) shredAdapted(p *plan, m *entry.Message, failure error) (_ *plan, exact bool, err error) {
+	if len(m.Payload) == 0 {
+		return p, false, failure
+	}
+	better := r.plans.adapt(p, m.Payload)
+	if better == nil || better.err != nil {
+		return p, false, failure
+	}
+	r.batch.Truncate(r.batch.Rows)
+	exact, err = r.shred(better, m)
+	return better, exact, err
 }
 
 // addCorrupt appends one row for an entry whose messages cannot be told apart.
@@ -139,26 +154,33 @@ func (r *rows) addDirty(m *entry.Message, cause error) error {
 		// The cause is flattened, so that it is not taken for a new fault.
 		return &MessageError{At: r.at, BatchIndex: m.BatchIndex, Cause: errors.New(cause.Error())}
 	}
-	r.dirtyInEntry++
+	r.dirty++
 	note := strings.ToValidUTF8(cause.Error(), string(utf8.RuneError))
-	return r.appendMeta(m, &archive.Annotations{Raw: true, Error: []byte(note)})
+	return r.finishRow(m, &archive.Annotations{Raw: true, Error: []byte(note)})
 }
 
-func (r *rows) appendMeta(m *entry.Message, notes *archive.Annotations) error {
+// finishRow completes a row whose payload columns are filled if it names a schema.
+func (r *rows) finishRow(m *entry.Message, notes *archive.Annotations) error {
 	buffers := r.batch.Buffers
+	if r.size += len(m.Payload) + len(m.Key) + len(m.Leftover) + slotSize*len(buffers); r.size-r.before.size > maxEntrySize {
+		return errHugeEntry
+	}
+	if r.metaLeaves == 0 && (notes.Error != nil || len(buffers) == 0) {
+		r.deadLetters = archive.AppendDeadLetter(r.deadLetters, r.at, m, notes.Error)
+		return nil
+	}
 	if notes.SchemaHash == nil {
-		for i := archive.MetaLeaves; i < len(buffers); i++ {
+		for i := r.metaLeaves; i < len(buffers); i++ {
 			buffers[i].AppendNull(0, 0)
 		}
 	}
-	archive.AppendRow(buffers, r.at, m, notes)
+	if r.metaLeaves > 0 {
+		archive.AppendRow(buffers, r.at, m, notes)
+		for _, p := range m.Properties {
+			r.size += len(p.Key) + len(p.Value) + 2*slotSize
+		}
+	}
 	r.batch.Rows++
-	r.size += len(m.Payload) + len(m.Key) + len(m.Leftover) + slotSize*len(buffers)
-	for _, p := range m.Properties {
-		r.size += len(p.Key) + len(p.Value) + 2*slotSize
-	}
-	if r.size-r.sizeThen > maxEntryRows {
-		return errHugeEntry
-	}
+	r.added++
 	return nil
 }

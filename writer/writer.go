@@ -7,7 +7,9 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
 	"runtime/debug"
+	"slices"
 	"time"
 
 	"github.com/offloader/offloader/container"
@@ -15,6 +17,7 @@ import (
 	"github.com/offloader/offloader/internal/backoff"
 	"github.com/offloader/offloader/internal/column/parquet"
 	"github.com/offloader/offloader/internal/pulsar"
+	"github.com/offloader/offloader/internal/pulsar/entry"
 	"github.com/offloader/offloader/internal/slots"
 	"github.com/offloader/offloader/internal/store"
 	"github.com/offloader/offloader/internal/table"
@@ -33,7 +36,20 @@ type Config struct {
 	// Retries is how often a container is written again after a passing fault.
 	Retries int
 	Logger  *slog.Logger
+
+	// Interpret, if set, says how to read the payloads of each of the topic's schemas.
+	Interpret func(schema.Info) schema.Info
+	// Registry, if set, is asked about payloads that start with a schema's id.
+	Registry Registry
+	// Kafka, if set, turns on the unpacking of Kafka's record batches. It shows visit
+	// a partition's entries from a position on until that returns true, and never
+	// calls it after returning.
+	Kafka func(ctx context.Context, partition pulsar.Partition, from pulsar.Position, visit func(pulsar.Position, []byte) bool) error
 }
+
+// Registry returns the writer schema of whole payloads that start with an id, or
+// nil if there is none. An error says nothing about the id.
+type Registry func(ctx context.Context, id int32) (*schema.Info, error)
 
 // Writer writes the data and side files of one topic. Different partitions may
 // be written concurrently.
@@ -41,7 +57,7 @@ type Writer struct {
 	config Config
 	pool   *Pool
 	table  table.Table
-	codecs codecs
+	codecs *codecs
 }
 
 // Open opens a topic's table, or creates it, and refuses one that we cannot
@@ -58,7 +74,7 @@ func (p *Pool) Open(ctx context.Context, config Config) (*Writer, error) {
 	if err := config.Archive.CheckWritable(t.Snapshot(), config.Cluster); err != nil {
 		return nil, err
 	}
-	return &Writer{config: config, pool: p, table: t, codecs: codecs{archive: config.Archive, table: t}}, nil
+	return &Writer{config: config, pool: p, table: t, codecs: newCodecs(config.Archive, t)}, nil
 }
 
 // Table is the table that the writer's files are for.
@@ -87,14 +103,28 @@ type Written struct {
 	Bytes int64
 }
 
-// Write stores a job's rows and side files. If the error is a [*MessageError],
-// the result holds every entry before that message. After any other it holds
-// nothing, and files may be left that no commit will name.
-func (w *Writer) Write(ctx context.Context, job Job) (Written, error) {
+// Write stores a job's rows and side files. After an error the result may still
+// hold the job's first entries, up to its Last: all before a [*MessageError], for
+// one. Files may be left that no commit will name.
+func (w *Writer) Write(ctx context.Context, job Job) (written Written, err error) {
+	// A defect that one topic's data brings out must not end the other topics.
+	defer func() {
+		if cause := recover(); cause != nil {
+			written, err = Written{}, fmt.Errorf("defect in the writer: %v; please report it\n%s", cause, debug.Stack())
+		}
+	}()
+	var kafka *kafkaEntries
+	var unsettled error
+	if w.config.Kafka != nil {
+		kafka = new(kafkaEntries)
+		job.Through, unsettled = kafka.settleTransactions(ctx, w, job)
+	}
 	delay := backoff.New(200*time.Millisecond, 5*time.Second)
 	for try := 0; ; try++ {
-		written, err := w.write(ctx, job)
-		if err == nil || try == w.config.Retries || !mayPass(err) {
+		if written, err = w.write(ctx, job, kafka); err == nil {
+			return written, unsettled
+		}
+		if try == w.config.Retries || !mayPass(err) {
 			return written, err
 		}
 		w.config.Logger.Warn("writing failed; trying again", "partition", job.Partition, "error", err)
@@ -104,29 +134,44 @@ func (w *Writer) Write(ctx context.Context, job Job) (Written, error) {
 	}
 }
 
-func (w *Writer) write(ctx context.Context, job Job) (written Written, err error) {
-	// A defect that one topic's data brings out must not end the other topics.
-	defer func() {
-		if cause := recover(); cause != nil {
-			written, err = Written{}, fmt.Errorf("%w: %v; please report it\n%s", errDefect, cause, debug.Stack())
+func (w *Writer) write(ctx context.Context, job Job, kafka *kafkaEntries) (written Written, err error) {
+	// Older versions go first, so that they get the plain column names. A version
+	// of none may yet prove to be a registry's, and its columns needless.
+	for _, version := range slices.Sorted(maps.Keys(job.Schemas)) {
+		if version == entry.NoSchemaVersion && w.config.Registry != nil {
+			continue
 		}
-	}()
-	codecs, err := w.codecs.prepare(ctx, job.Schemas)
-	if err != nil {
-		return Written{}, err
+		c, err := w.codecOf(ctx, job, source{id: version})
+		if err == nil {
+			err = w.codecs.install(ctx, c)
+		}
+		if err != nil {
+			return Written{}, err
+		}
 	}
 	err = w.pool.slots.Run(ctx, func(slot *slots.Slot) error {
-		written, err = newEncoder(ctx, w, slot, job, codecs).run()
-		return err
+		// Other partitions' jobs may change the codecs between one pass and the next.
+		const surveys = 3
+		for pass := 0; ; pass++ {
+			if written, err = newEncoder(ctx, w, slot, job, kafka, pass < surveys).run(); !errors.Is(err, errSurveyed) {
+				return err
+			}
+		}
 	})
 	return written, err
 }
 
-var errDefect = errors.New("defect in the writer")
+func (w *Writer) partition(job Job) pulsar.Partition {
+	return pulsar.Partition{Topic: w.config.Archive.Topic, Index: job.Partition}
+}
+
+// ErrUnfinished means that a job has made as many files as one commit should hold.
+// Its other entries are for another job.
+var ErrUnfinished = errors.New("the job has made enough files")
 
 func mayPass(err error) bool {
 	var message *MessageError
-	return !errors.As(err, &message) && !errors.Is(err, table.ErrUnsafe) && !errors.Is(err, errDefect) &&
+	return !errors.As(err, &message) && !errors.Is(err, table.ErrUnsafe) && !errors.Is(err, ErrUnfinished) &&
 		!errors.Is(err, context.Canceled) && !store.IsPermanent(err)
 }
 
@@ -143,7 +188,7 @@ func (e *MessageError) Error() string {
 	if e.BatchIndex >= 0 {
 		id += fmt.Sprintf(":%d", e.BatchIndex)
 	}
-	return fmt.Sprintf("message %s of %s cannot be decoded: %v; set skipDirtyData=true to keep it in __raw and go on",
+	return fmt.Sprintf("message %s of %s cannot be decoded: %v; set skipDirtyData=true to set it aside and go on",
 		id, e.Partition, e.Cause)
 }
 

@@ -15,6 +15,7 @@ import (
 
 func (a *app) readCommand() *cobra.Command {
 	var flags selection
+	var deadLetters bool
 	command := &cobra.Command{
 		Use:   "read TOPIC",
 		Short: "Print messages from a topic's table as JSON lines, with no broker",
@@ -28,7 +29,11 @@ func (a *app) readCommand() *cobra.Command {
 				out := bufio.NewWriter(a.stdout)
 				lines := json.NewEncoder(out)
 				lines.SetEscapeHTML(false)
-				for m, err := range service.Read(command.Context(), topic, which) {
+				read := service.Read
+				if deadLetters {
+					read = service.DeadLetters
+				}
+				for m, err := range read(command.Context(), topic, which) {
 					if err == nil {
 						err = lines.Encode(newLine(m))
 					}
@@ -41,6 +46,7 @@ func (a *app) readCommand() *cobra.Command {
 		},
 	}
 	flags.addFlags(command)
+	command.Flags().BoolVar(&deadLetters, "dead-letters", false, "print the messages that a plain table has no rows for")
 	return command
 }
 

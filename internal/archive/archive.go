@@ -24,6 +24,8 @@ const SideRoot = "_pulsar"
 type Archive struct {
 	Store store.Store
 	Topic pulsar.Topic
+	// Plain is nil for a table that has the metadata columns.
+	Plain *Plain
 }
 
 // TableRoot is the folder of the topic's table. No topic name leads outside the

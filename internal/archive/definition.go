@@ -23,6 +23,8 @@ const (
 	layoutProperty  = "offloader.layoutVersion"
 	clusterProperty = "offloader.cluster"
 	topicProperty   = "offloader.topic"
+	// plainProperty marks a plain table, and holds its partition keys.
+	plainProperty = "offloader.plainTable.partitionKey"
 )
 
 var (
@@ -54,8 +56,7 @@ var (
 		{Name: "__metadata", Type: bytesType},
 		{Name: "__checksums", Type: long},
 	}
-	meta      = slices.Concat(leading, trailing)
-	metaNames = names(meta)
+	meta = slices.Concat(leading, trailing)
 
 	// ReservedNames are those that no payload column may have: ours, and those of
 	// Delta's change data feed. Stored tables depend on this list as it is.
@@ -75,20 +76,22 @@ func names(schema column.Schema) []string {
 
 // NewDefinition describes the table of a topic that has no payload columns yet.
 func (a Archive) NewDefinition(cluster string) table.Definition {
-	return table.Definition{
-		Schema:           meta,
-		PartitionColumns: []string{PartitionColumn},
-		Properties: map[string]string{
-			layoutProperty:  strconv.Itoa(layoutVersion),
-			clusterProperty: cluster,
-			topicProperty:   a.Topic.String(),
-		},
+	properties := map[string]string{
+		layoutProperty:  strconv.Itoa(layoutVersion),
+		clusterProperty: cluster,
+		topicProperty:   a.Topic.String(),
 	}
+	if a.Plain != nil {
+		properties[plainProperty] = a.Plain.String()
+		return table.Definition{Properties: properties}
+	}
+	return table.Definition{Schema: meta, PartitionColumns: []string{PartitionColumn}, Properties: properties}
 }
 
 // CheckReadable returns a [table.ErrUnsafe] unless the table is this topic's, in
 // a layout that we know.
 func (a Archive) CheckReadable(d table.Definition) error {
+	keys, isPlain := d.Properties[plainProperty]
 	switch layout := d.Properties[layoutProperty]; {
 	case layout == "":
 		return a.unsafe("was not made by offloader; move it away, or choose another storagePath")
@@ -96,6 +99,15 @@ func (a Archive) CheckReadable(d table.Definition) error {
 		return a.unsafe("has layout version %q, and this program knows only %d; upgrade offloader", layout, layoutVersion)
 	case d.Properties[topicProperty] != a.Topic.String():
 		return a.unsafe("holds the topic %q; move it away, or choose another storagePath", d.Properties[topicProperty])
+	case isPlain && a.Plain == nil:
+		return a.unsafe("was made with appendPulsarMetaField=false, so it cannot give messages back or gain the __ columns; " +
+			"query it with SQL, or start another table under another storagePath")
+	case !isPlain && a.Plain != nil:
+		return a.unsafe("has the __ columns; set appendPulsarMetaField=true again, or choose another storagePath")
+	case isPlain && keys != a.Plain.String():
+		return a.unsafe("was made with partitionKey=%s; set that again, or choose another storagePath", keys)
+	case isPlain:
+		return nil
 	case !slices.Equal(d.PartitionColumns, []string{PartitionColumn}):
 		return a.unsafe("is partitioned by %q, not by %s; restore its earlier version", d.PartitionColumns, PartitionColumn)
 	}
@@ -133,7 +145,7 @@ func (a Archive) unsafe(format string, args ...any) error {
 }
 
 // PayloadColumns returns the columns of a table that are not ours.
-func PayloadColumns(schema column.Schema) column.Schema { return schema.Without(metaNames...) }
+func PayloadColumns(schema column.Schema) column.Schema { return schema.Without(ReservedNames...) }
 
 // WithPayloadColumns returns a table's schema with its payload columns replaced
 // by ones that extend them.
@@ -142,8 +154,10 @@ func WithPayloadColumns(schema, payload column.Schema) column.Schema {
 	for _, f := range payload {
 		if i := grown.Index(f.Name); i >= 0 {
 			grown[i] = f
+		} else if i := grown.Index(trailing[0].Name); i >= 0 {
+			grown = slices.Insert(grown, i, f)
 		} else {
-			grown = slices.Insert(grown, grown.Index(trailing[0].Name), f)
+			grown = append(grown, f)
 		}
 	}
 	return grown

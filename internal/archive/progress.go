@@ -1,6 +1,7 @@
 package archive
 
 import (
+	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -28,8 +29,8 @@ type Witness struct {
 	Fingerprint uint32
 }
 
-// The names of a partition's marks end in its index.
-const progressMark, startMark = "partition/", "start/"
+// The names of marks end in a partition's index, or a writer schema's hash.
+const progressMark, startMark, schemaMark = "partition/", "start/", "schema/"
 
 func markName(kind string, partition int32) string { return kind + strconv.Itoa(int(partition)) }
 
@@ -80,6 +81,27 @@ func Move(partition int32, from *Progress, to Progress) table.Move {
 		move.From = new(from.mark())
 	}
 	return move
+}
+
+// AdaptedIn returns the hash of the last writer schema that was adapted from
+// another and added columns, or "". Starting from it, a later process infers the
+// same types as an earlier one.
+func AdaptedIn(s table.Snapshot, original string) string {
+	if mark, ok := s.Marks()[schemaMark+original]; ok {
+		return fmt.Sprintf("%016x%016x", uint64(mark[0]), uint64(mark[1]))
+	}
+	return ""
+}
+
+// Adapt returns the change of mark after which [AdaptedIn] gives adapted.
+func Adapt(s table.Snapshot, original, adapted string) (table.Move, error) {
+	var high, low uint64
+	_, err := fmt.Sscanf(adapted, "%16x%16x", &high, &low)
+	move := table.Move{Name: schemaMark + original, To: table.Mark{int64(high), int64(low)}}
+	if from, ok := s.Marks()[move.Name]; ok {
+		move.From = &from
+	}
+	return move, err
 }
 
 // mark holds the witness as a distance, which is nearly always zero and then

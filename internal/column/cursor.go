@@ -16,6 +16,9 @@ func (b *Batch) Cursors(into []Cursor) []Cursor {
 	return into
 }
 
+// Kind is that of the buffer's leaf.
+func (c *Cursor) Kind() Kind { return c.buffer.Kind }
+
 // Def is the definition level of the next slot.
 func (c *Cursor) Def() uint8 {
 	if c.slot < len(c.buffer.Def) {

@@ -73,6 +73,7 @@ func load(sources Sources, memoryLimit int64) (*Loaded, error) {
 		l.checkRequired()
 	}
 	l.checkServices()
+	l.checkMessages()
 	l.warnOfMemory(memoryLimit)
 	l.warnOfUnused()
 	if len(l.problems) > 0 {

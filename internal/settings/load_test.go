@@ -73,7 +73,7 @@ func TestDefaultsAreTheEstablishedOnes(t *testing.T) {
 		Container:   Container{Size: 24 << 20, MaxPerTopic: 2, SwitchTime: time.Minute, Shared: true},
 		Retry:       Retry{InitialDelay: 10 * time.Second, MaxDoublings: 5, WriteRetries: 3},
 		Threads:     Threads{2, 2, 2, 2},
-		Messages:    Messages{Registry: RegistryPulsar, Format: FormatAvro, MetaColumns: true},
+		Messages:    Messages{Registry: RegistryPulsar, Format: FormatAvro, MetaColumns: true, CSV: CSV{Separator: ',', DecimalMark: '.'}},
 		Storage:     Storage{Path: "data", HadoopFile: "conf/filesystem_offload_core_site.xml"},
 		Table:       Table{Provider: Delta, Compression: Snappy, RowGroupSize: 10 << 20},
 		Upkeep:      Upkeep{CompactSize: 100 << 20, DataManagedByPulsar: true, DeleteGracePeriod: time.Hour},
@@ -231,8 +231,7 @@ authPlugin=
 func TestUnbuiltChoicesAreRefused(t *testing.T) {
 	for _, pair := range []string{
 		"offloadProvider=Iceberg", "iceberg.catalog=rest", "iceberg.catalog.uri=http://c", "iceberg.compressType=ZSTD",
-		"messageFormat=json", "messageFormat=csv", "messageFormat=kop", "schemaRegistryType=kop",
-		"appendPulsarMetaField=false", "appendPulsarMetaField=No", "topicOwnership=local", "variant.eu.topics=a",
+		"topicOwnership=local", "variant.eu.topics=a",
 		"authPlugin=token", "authParams=x", "brokerClientAuthenticationPlugin=x", "tlsTrustCertsFilePath=/ca.pem",
 		"tlsKeyFilePath=/k", "tlsAllowInsecureConnection=true", "useKeyStoreTls=true",
 		"pulsarServiceUrl=pulsar+ssl://a:6651", "pulsarWebServiceUrl=HTTPS://a",

@@ -3,7 +3,12 @@
 // keys.go holds the one table of keys, and unbuilt.go the choices that are refused for now.
 package settings
 
-import "time"
+import (
+	"time"
+
+	"github.com/offloader/offloader/internal/archive"
+	"github.com/offloader/offloader/internal/confluent"
+)
 
 // Settings is everything that an operator can choose. Sizes are in bytes.
 type Settings struct {
@@ -82,7 +87,18 @@ type Messages struct {
 	Format        Format
 	SkipDirtyData bool
 	MetaColumns   bool
-	PartitionKey  []string
+	PartitionKey  []archive.PartitionKey
+	CSV           CSV
+	// RegistryAccess is for RegistryKoP.
+	RegistryAccess confluent.Registry
+}
+
+// CSV says how a message is one delimited record.
+type CSV struct {
+	Columns     []string // each a name or name:type; none for the fields of the topic's schema
+	Separator   rune
+	Null        string
+	DecimalMark rune
 }
 
 // Storage says where the tables live.

@@ -10,9 +10,6 @@ import (
 var unbuilt = []refusal{
 	refuse(`offloadProvider`, `iceberg`, "Iceberg", "use delta"),
 	refuse(`iceberg\..*`, `.+`, "Iceberg", "remove this key"),
-	refuse(`messageFormat`, `json|csv|kop`, "this format", "use avro, which follows the topic's own schema"),
-	refuse(`schemaRegistryType`, `kop`, "a Confluent-compatible registry", "use pulsar"),
-	refuse(`appendPulsarMetaField`, falseWords, "a table without the __ columns", "use true"),
 	refuse(`topicOwnership`, `local`, "one sidecar per broker", "use all, and run a single daemon"),
 	refuse(`variant\..*`, `.+`, "giving some topics their own settings", "run a second daemon with its own topics key"),
 	refuse(`auth(Plugin|Param).*|(broker)?ClientAuthentication.*`, `.+`, "authentication to Pulsar", "remove this key and use a listener that needs none"),

@@ -220,15 +220,6 @@ func showStart(s Start) string {
 	return s.Time.Format(time.RFC3339Nano)
 }
 
-func columns(field *[]string) value {
-	return bind(field, func(text string) ([]string, error) {
-		if strings.EqualFold(text, "none") {
-			return nil, nil
-		}
-		return splitList(text), nil
-	}, func(names []string) string { return cmp.Or(strings.Join(names, ","), "none") })
-}
-
 // splitList returns the items of a comma-separated list, without the empty ones.
 func splitList(text string) []string {
 	var items []string

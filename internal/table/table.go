@@ -55,6 +55,10 @@ type Table interface {
 	// Evolve commits the schema that grow makes of the current one, unless they
 	// are equal. grow may only add fields, and is called again after a lost race.
 	Evolve(ctx context.Context, grow func(column.Schema) (column.Schema, error)) error
+	// PartitionBy commits the table's partition columns, unless they are those. It
+	// is for a table that was created before its columns were known, and is an
+	// ErrUnsafe once the table has partition columns or files.
+	PartitionBy(ctx context.Context, columns []string) error
 	// Append adds files, which may be none, and moves marks, all or nothing.
 	Append(ctx context.Context, files []NewFile, moves []Move) error
 }

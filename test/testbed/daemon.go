@@ -25,7 +25,7 @@ var offloader = sync.OnceValues(func() (string, error) {
 	if info, ok := debug.ReadBuildInfo(); ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
 		name, args = "offloader-race", append(args, "-race")
 	}
-	binary := Root(".cache", "bin", name)
+	binary := Root("bin", "test", name)
 	return binary, locked(name, func() error { return run("go", append(args, "-o", binary, "./cmd/offloader")...) })
 })
 

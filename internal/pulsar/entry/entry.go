@@ -63,6 +63,19 @@ const (
 	outerChunkIndex    = 29
 )
 
+// The fields of SingleMessageMetadata.
+const (
+	singleProperty = iota + 1
+	singleKey
+	singlePayloadSize
+	singleCompactedOut
+	singleEventTime
+	singleKeyIsBase64
+	singleOrderingKey
+	singleSequenceID
+	singleNullValue
+)
+
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
 // Checksum is the CRC32C that Pulsar uses.

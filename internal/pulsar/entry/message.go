@@ -60,10 +60,10 @@ var (
 		outerEventTime: roleEventTime, outerSchemaVersion: roleSchemaVersion,
 		outerKeyIsBase64: roleKeyIsBase64, outerOrderingKey: roleOrderingKey, outerNullValue: roleNullValue,
 	}
-	// singleRoles describes SingleMessageMetadata.
 	singleRoles = roles{
-		1: roleProperty, 2: roleKey, 3: rolePayloadSize, 4: roleCompactedOut, 5: roleEventTime,
-		6: roleKeyIsBase64, 7: roleOrderingKey, 8: roleSequenceID, 9: roleNullValue,
+		singleProperty: roleProperty, singleKey: roleKey, singlePayloadSize: rolePayloadSize,
+		singleCompactedOut: roleCompactedOut, singleEventTime: roleEventTime, singleKeyIsBase64: roleKeyIsBase64,
+		singleOrderingKey: roleOrderingKey, singleSequenceID: roleSequenceID, singleNullValue: roleNullValue,
 	}
 )
 

@@ -38,13 +38,9 @@ type Unpacked struct {
 //
 // The error is visit's or an ErrCorrupt, and may follow some visits.
 func (u *Unpacker) Unpack(e *Entry, visit func(*Message) error) (Unpacked, error) {
-	plain := e.Payload
-	if !e.Encrypted && e.Compression != Uncompressed {
-		var err error
-		if u.plain, err = u.codecs.decompress(u.plain, e.Compression, e.Payload, e.PlainSize); err != nil {
-			return Unpacked{}, err
-		}
-		plain = u.plain
+	plain, err := u.Decompress(e)
+	if err != nil {
+		return Unpacked{}, err
 	}
 	head := Checksum(e.Body[:4+len(e.Metadata)])
 	m := &u.message
@@ -71,6 +67,16 @@ func (u *Unpacker) Unpack(e *Entry, visit func(*Message) error) (Unpacked, error
 		m.Key, m.Payload, m.Leftover = nil, nil, append(m.Leftover[:0], 0)
 	}
 	return Unpacked{Messages: count, Checksum: crc32.Update(head, castagnoli, plain), Whole: true}, nil
+}
+
+// Decompress returns an entry's payload, decompressed unless it is encrypted. It is
+// valid until the unpacker's next call.
+func (u *Unpacker) Decompress(e *Entry) (_ []byte, err error) {
+	if e.Encrypted || e.Compression == Uncompressed {
+		return e.Payload, nil
+	}
+	u.plain, err = u.codecs.decompress(u.plain, e.Compression, e.Payload, e.PlainSize)
+	return u.plain, err
 }
 
 func (u *Unpacker) unpackBatch(e *Entry, plain []byte, head uint32, visit func(*Message) error) (Unpacked, error) {

@@ -136,3 +136,7 @@ func (h *handle) attempt(ctx context.Context, c *change) (won bool, err error) {
 	h.confirmed = began
 	return true, nil
 }
+
+func (h *handle) PartitionBy(ctx context.Context, columns []string) error {
+	return h.commit(ctx, func(s *state) (*change, error) { return planPartitioning(s, columns) })
+}

@@ -31,13 +31,8 @@ func planCreate(d table.Definition, id string, now time.Time) (*change, error) {
 	if err != nil {
 		return nil, err
 	}
-	for _, name := range d.PartitionColumns {
-		if i := d.Schema.Index(name); i < 0 || !slices.Contains(partitionKinds, d.Schema[i].Kind) {
-			return nil, fmt.Errorf("partition column %q must be a top-level field of one of the types %v", name, partitionKinds)
-		}
-	}
-	if data := len(d.Schema.Without(d.PartitionColumns...)); data == 0 || data+len(d.PartitionColumns) != len(d.Schema) {
-		return nil, errors.New("partition columns must be distinct, and leave a column for the data files")
+	if err := checkPartitioning(d.Schema, d.PartitionColumns); err != nil {
+		return nil, err
 	}
 	oldest := &protocol{MinReaderVersion: 1, MinWriterVersion: 2}
 	if err := judge(oldest, usesOfProperties(d.Properties)).unwritable; err != nil {
@@ -53,6 +48,38 @@ func planCreate(d table.Definition, id string, now time.Time) (*change, error) {
 	return &change{
 		info:    commitInfo{Operation: "CREATE TABLE", Parameters: map[string]string{}},
 		actions: []action{{Protocol: oldest}, {Metadata: created}},
+	}, nil
+}
+
+func checkPartitioning(schema column.Schema, columns []string) error {
+	for _, name := range columns {
+		if i := schema.Index(name); i < 0 || !slices.Contains(partitionKinds, schema[i].Kind) {
+			return fmt.Errorf("partition column %q must be a top-level field of one of the types %v", name, partitionKinds)
+		}
+	}
+	if data := len(schema.Without(columns...)); len(columns) > 0 && (data == 0 || data+len(columns) != len(schema)) {
+		return errors.New("partition columns must be distinct, and leave a column for the data files")
+	}
+	return nil
+}
+
+// planPartitioning returns nil if the table is partitioned so already.
+func planPartitioning(s *state, columns []string) (*change, error) {
+	current := s.definition
+	if slices.Equal(current.PartitionColumns, columns) {
+		return nil, nil
+	}
+	if len(current.PartitionColumns) > 0 || len(s.files.entries) > 0 {
+		return nil, errUnsafe("it is already partitioned by %q, not by %q: restore its partitioning, or move the table aside", current.PartitionColumns, columns)
+	}
+	if err := checkPartitioning(current.Schema, columns); err != nil {
+		return nil, err
+	}
+	next := withoutNulls(*current.source)
+	next.PartitionColumns = slices.Clone(columns)
+	return &change{
+		info:    commitInfo{Operation: "UPDATE SCHEMA", Parameters: map[string]string{}},
+		actions: []action{{Metadata: next}},
 	}, nil
 }
 

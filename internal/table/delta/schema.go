@@ -169,8 +169,8 @@ func encodeType(t column.Type, previous any) any {
 
 // checkFields refuses a schema that other engines could not load.
 func checkFields(fields column.Schema, depth int) error {
-	if len(fields) == 0 {
-		return errors.New("a schema or struct needs at least one field")
+	if len(fields) == 0 && depth > 1 {
+		return errors.New("a struct needs at least one field")
 	}
 	if depth > column.MaxDepth {
 		return fmt.Errorf("the schema nests deeper than the limit of %d", column.MaxDepth)

@@ -192,7 +192,9 @@ func (s *session) write(work context.Context, l *load) error {
 		through = written.Last.At
 	}
 	s.step(through, written, l.began.Add(s.commitAfter(l)))
-	if err != nil {
+	if errors.Is(err, writer.ErrUnfinished) {
+		return errResume
+	} else if err != nil {
 		return err
 	}
 	return holeErr

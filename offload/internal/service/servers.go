@@ -96,6 +96,9 @@ func (s *service) readHandler(r *reader.Reader) (http.Handler, error) {
 		sealer.Refusal = "storagePath is on a local disk, which may vanish with its machine; " +
 			"use HDFS, S3 or GCS, or set allowLocalSeal=true if the disk is durable"
 	}
+	if !s.Settings.Messages.MetaColumns {
+		sealer.Refusal = "with appendPulsarMetaField=false, tables lack the columns that give messages back; turn the topic's offloading off"
+	}
 	requests := s.shared.Metrics.Requests()
 	api := &readapi.Service{Reader: r, Sealer: sealer, Logger: s.Logger, Done: func(route string, name pulsar.Topic, outcome string) {
 		requests.WithLabelValues(route, outcome).Inc()

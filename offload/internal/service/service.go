@@ -14,7 +14,6 @@ import (
 	"github.com/offloader/offloader/container"
 	"github.com/offloader/offloader/internal/archive"
 	"github.com/offloader/offloader/internal/backoff"
-	"github.com/offloader/offloader/internal/column/parquet"
 	"github.com/offloader/offloader/internal/settings"
 	"github.com/offloader/offloader/internal/stat"
 	"github.com/offloader/offloader/internal/store"
@@ -45,7 +44,7 @@ type service struct {
 
 func start(config Config, once bool) (*service, error) {
 	s := config.Settings
-	compression, err := parquet.ParseCodec(string(s.Table.Compression))
+	writing, err := writerConfig(config)
 	if err != nil {
 		return nil, err
 	}
@@ -63,11 +62,7 @@ func start(config Config, once bool) (*service, error) {
 			func() int64 { return shared.Pool.Size() - shared.Pool.Free() })
 	}
 	template := ingest.Config{
-		Writer: writer.Config{
-			Archive: archive.Archive{Store: config.Backends.Store}, Format: config.Backends.format(config.Logger),
-			Compression: compression, RowGroupSize: int(s.Table.RowGroupSize),
-			SkipDirtyData: s.Messages.SkipDirtyData, Retries: s.Retry.WriteRetries,
-		},
+		Writer:       writing,
 		Subscription: s.Pulsar.Subscription, StartFrom: s.Topics.StartFrom, Container: s.Container, Retry: s.Retry,
 		CommitInterval: s.Table.MaxCommitInterval, CommitSize: s.Table.MaxCommitSize, Once: once,
 	}

@@ -108,6 +108,16 @@ func (p *program) Shred(w *layout.Writer, payload []byte) error {
 	return nil
 }
 
+// ShredKey makes the row of a message whose value is null, if its key is apart from that.
+func (p *program) ShredKey(w *layout.Writer) (separated bool, err error) {
+	if p.separated {
+		w.Struct(p.place, 0)
+		w.Null(p.place.Members[1], 0)
+		err = p.shredHalf(w, 0, w.Key)
+	}
+	return p.separated, err
+}
+
 func (p *program) shredHalf(w *layout.Writer, i int, half []byte) error {
 	if half == nil {
 		w.Null(p.place.Members[i], 0)

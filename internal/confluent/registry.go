@@ -1,0 +1,171 @@
+// Package confluent asks a Confluent-compatible schema registry what an id means.
+package confluent
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+)
+
+// ErrNoSchema means that the registry itself says that it has no such id. Any
+// other error says nothing about the id.
+var ErrNoSchema = errors.New("the schema registry has no such schema")
+
+const (
+	timeout       = 30 * time.Second
+	maxAnswerSize = 16 << 20
+)
+
+// Registry is one registry. Its methods may be called concurrently.
+type Registry struct {
+	URL string
+	// Username and Password are sent as basic authentication, or else Token as a bearer's.
+	Username, Password, Token string
+}
+
+// Schema is a registered schema.
+type Schema struct {
+	// Type is AVRO, JSON or PROTOBUF.
+	Type string
+	// Definition includes, for AVRO, the schemas that it refers to.
+	Definition string
+}
+
+type answer struct {
+	Schema     string
+	SchemaType string
+	Type       string // KoP's name for SchemaType
+	References []subjectVersion
+}
+
+type subjectVersion struct {
+	Subject string
+	Version int
+}
+
+func (v subjectVersion) path() string {
+	return fmt.Sprintf("/subjects/%s/versions/%d", url.PathEscape(v.Subject), v.Version)
+}
+
+// Schema returns the schema that has an id.
+func (r Registry) Schema(ctx context.Context, id int32) (Schema, error) {
+	var found answer
+	byID := fmt.Sprintf("/schemas/ids/%d", id)
+	err := r.get(ctx, byID, &found)
+	if refused, ok := errors.AsType[*refusal](err); ok && refused.isAboutSchema() {
+		return Schema{}, fmt.Errorf("%w: id %d", ErrNoSchema, id)
+	}
+	if err == nil && found.Schema == "" {
+		err = fmt.Errorf("GET %s gave no schema; check schemaRegistryUrl", byID)
+	}
+	if err != nil {
+		return Schema{}, err
+	}
+	s := Schema{Type: found.SchemaType, Definition: found.Schema}
+	if s.Type == "" {
+		if s.Type, err = r.typeOf(ctx, byID); err != nil {
+			return Schema{}, err
+		}
+	}
+	if s.Type == "AVRO" {
+		var references []string
+		err = r.resolve(ctx, found.References, map[subjectVersion]bool{}, &references)
+		s.Definition = inline(s.Definition, references)
+	}
+	return s, err
+}
+
+// typeOf asks by subject, as KoP tells the type only there. Confluent leaves out AVRO.
+func (r Registry) typeOf(ctx context.Context, byID string) (string, error) {
+	var versions []subjectVersion
+	var found answer
+	err := r.get(ctx, byID+"/versions", &versions)
+	if err == nil && len(versions) > 0 {
+		err = r.get(ctx, versions[0].path(), &found)
+	}
+	if refused, ok := errors.AsType[*refusal](err); ok && refused.status == http.StatusNotFound {
+		err = nil // the subject was deleted, or the registry lacks the route
+	}
+	return cmp.Or(found.SchemaType, found.Type, "AVRO"), err
+}
+
+func (r Registry) resolve(ctx context.Context, references []subjectVersion, seen map[subjectVersion]bool, definitions *[]string) error {
+	const maxReferences = 1000
+	for _, reference := range references {
+		if seen[reference] {
+			continue
+		}
+		if seen[reference] = true; len(seen) > maxReferences {
+			return fmt.Errorf("a schema of the registry refers to more than %d others", maxReferences)
+		}
+		var found answer
+		if err := r.get(ctx, reference.path(), &found); err != nil {
+			return err
+		}
+		if err := r.resolve(ctx, found.References, seen, definitions); err != nil {
+			return err
+		}
+		*definitions = append(*definitions, found.Schema)
+	}
+	return nil
+}
+
+func (r Registry) get(ctx context.Context, path string, into any) error {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, strings.TrimSuffix(r.URL, "/")+path, nil)
+	if err != nil {
+		return errors.New("schemaRegistryUrl is not a URL")
+	}
+	request.Header.Set("Accept", "application/vnd.schemaregistry.v1+json, application/json")
+	if r.Username != "" || r.Password != "" {
+		request.SetBasicAuth(r.Username, r.Password)
+	} else if r.Token != "" {
+		request.Header.Set("Authorization", "Bearer "+r.Token)
+	}
+	response, err := http.DefaultClient.Do(request)
+	if err != nil {
+		return fmt.Errorf("ask the schema registry: %w", err)
+	}
+	defer func() { _ = response.Body.Close() }()
+	body := json.NewDecoder(io.LimitReader(response.Body, maxAnswerSize))
+	if response.StatusCode != http.StatusOK {
+		refused := &refusal{path: path, status: response.StatusCode}
+		_ = body.Decode(refused) // a proxy's answer has no code
+		return refused
+	}
+	if err := body.Decode(into); err != nil {
+		return fmt.Errorf("read the schema registry's answer to GET %s: %w", path, err)
+	}
+	return nil
+}
+
+// refusal is an answer other than 200.
+type refusal struct {
+	path   string
+	status int
+
+	Code    int `json:"error_code"`
+	Message string
+}
+
+// isAboutSchema tells an unknown id from an unknown route, as a wrong URL gives.
+func (r *refusal) isAboutSchema() bool {
+	const schemaNotFound = 40403
+	return r.status == http.StatusNotFound && (r.Code == schemaNotFound || r.Code != 0 && strings.Contains(strings.ToLower(r.Message), "schema"))
+}
+
+func (r *refusal) Error() string {
+	remedy := "check that it is up, and check schemaRegistryUrl"
+	if r.status == http.StatusUnauthorized || r.status == http.StatusForbidden {
+		remedy = "check schemaRegistryUsername and schemaRegistryPassword, or schemaRegistryToken"
+	}
+	return fmt.Sprintf("the schema registry answered %d to GET %s; %s", r.status, r.path, remedy)
+}
