@@ -119,8 +119,9 @@ func decodePosition(m message) (pulsar.Position, bool) {
 
 // encodeConnect opens a connection, to the broker proxyTo if the peer is a proxy.
 func encodeConnect(authMethod string, authData []byte, proxyTo string) message {
-	supportsAuthRefresh := message{}.withBool(1, true)
-	m := message{}.withString(1, clientName).withInt(4, protocolVersion).withBytes(10, supportsAuthRefresh)
+	const supportsAuthRefresh, supportsBrokerMetadata = 1, 2
+	features := message{}.withBool(supportsAuthRefresh, true).withBool(supportsBrokerMetadata, true)
+	m := message{}.withString(1, clientName).withInt(4, protocolVersion).withBytes(10, features)
 	if authMethod != "" {
 		m = m.withString(5, authMethod).withBytes(3, authData)
 	}
