@@ -11,14 +11,27 @@ import (
 	"github.com/offloader/offloader/test/workload"
 )
 
-// javaBaseline writes a backlog of orders to Parquet, with no table commits.
-func (b *bench) javaBaseline(from backlog) (result, error) {
-	classpath, err := testbed.CompileJava(testbed.Root("bench", "javabaseline"))
+func javaClasspath() (string, error) {
+	return testbed.CompileJava(testbed.Root("bench", "javabaseline"))
+}
+
+// javaBaseline writes the headline backlog to Parquet, with no table commits. It runs only once.
+func (b *bench) javaBaseline() (result, error) {
+	if b.java != nil {
+		return *b.java, nil
+	}
+	from, err := b.backlog(workload.Orders(), b.messages)
+	if err != nil {
+		return result{}, err
+	}
+	classpath, err := javaClasspath()
 	if err != nil {
 		return result{}, err
 	}
 	r := result{name: "Java baseline", backlog: from, rows: from.messages}
-	return b.baseline(r, testbed.QueryParquet, "java", "-cp", classpath, "Baseline")
+	r, err = b.baseline(r, testbed.QueryParquet, "java", "-cp", classpath, "Baseline")
+	b.java = &r
+	return r, err
 }
 
 // pythonBaseline writes a Delta table. It is slow, so it gets only the start

@@ -21,6 +21,9 @@ type bench struct {
 	dir      string // scratch space, deleted at the end
 	messages int    // the size of the headline backlog
 	backlogs map[string]backlog
+	// sidecar are the settings of the daemon that the broker's plugin calls.
+	sidecar testbed.Settings
+	java    *result // the Java baseline on the headline backlog, once it has run
 }
 
 func brokerOptions() testbed.BrokerOptions {
@@ -82,22 +85,37 @@ func (r result) relativeSize() float64 {
 	return float64(r.stored) / float64(r.rows) / (float64(r.backlog.bytes) / float64(r.backlog.messages))
 }
 
-// offload measures "offloader run --once", with default settings, into an
-// empty folder, and has DuckDB check the table.
-func (b *bench) offload(from backlog) (result, error) {
-	r := result{name: "offloader", backlog: from, rows: from.messages}
-	return b.inScratch(r, func(r *result, storage string) error {
-		// A subscription of its own, since an earlier run's has passed the backlog.
-		settings := b.broker.Settings(storage, from.topic).With(testbed.Settings{"offloadSubName": filepath.Base(storage)})
-		cmd, err := settings.Command("run", "--once")
-		if err != nil {
+// offload measures "offloader run --once" into an empty folder, with default
+// settings but for the changes, and has DuckDB check the table.
+func (b *bench) offload(name string, from backlog, changes testbed.Settings) (result, error) {
+	r := result{name: name, backlog: from, rows: from.messages}
+	return b.inScratch(r, func(r *result, storage string) (err error) {
+		if r.usage, err = b.runOnce(b.broker.Settings(storage, from.topic).With(changes)); err != nil {
 			return err
 		}
-		if r.usage, _, err = b.measure(cmd); err != nil {
-			return err
-		}
-		return r.check(queryDelta, filepath.Join(storage, from.topic), "(__ledgerId, __entryId, __batchIndex)")
+		return r.check(queryDelta, filepath.Join(storage, from.topic), messageID)
 	})
+}
+
+const messageID = "(__ledgerId, __entryId, __batchIndex)"
+
+func (b *bench) runOnce(settings testbed.Settings) (usage, error) {
+	// A subscription of its own, since an earlier run's has passed the backlog.
+	cmd, err := settings.With(testbed.Settings{"offloadSubName": filepath.Base(settings["storagePath"])}).Command("run", "--once")
+	if err != nil {
+		return usage{}, err
+	}
+	used, _, err := b.measure(cmd)
+	return used, err
+}
+
+// offloadWorkload is offload, with default settings, of a workload's first messages.
+func (b *bench) offloadWorkload(w workload.Workload, messages int) (result, error) {
+	from, err := b.backlog(w, messages)
+	if err != nil {
+		return result{}, err
+	}
+	return b.offload(w.Name, from, nil)
 }
 
 // inScratch gives a contender an empty folder, and weighs what it leaves there.

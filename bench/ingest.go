@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 
+	"github.com/offloader/offloader/test/testbed"
 	"github.com/offloader/offloader/test/workload"
 )
 
@@ -14,8 +15,15 @@ func ingest(b *bench) error {
 		return err
 	}
 	var results []result
-	for _, contender := range []func(backlog) (result, error){b.offload, b.javaBaseline, b.pythonBaseline} {
-		r, err := contender(orders)
+	for _, contender := range []func() (result, error){
+		func() (result, error) { return b.offload("offloader", orders, nil) },
+		b.javaBaseline,
+		func() (result, error) { return b.pythonBaseline(orders) },
+		func() (result, error) {
+			return b.offload("offloader, zstd", orders, testbed.Settings{"delta.compressType": "ZSTD"})
+		},
+	} {
+		r, err := contender()
 		if err != nil {
 			return err
 		}
@@ -24,12 +32,9 @@ func ingest(b *bench) error {
 	if err := printResults("Orders to local disk. Only offloader stores the messages' metadata.", results...); err != nil {
 		return err
 	}
-	const target = 4
 	ours, java, python := results[0], results[1], results[2]
-	overJava := ours.rate() / java.warmRate
-	fmt.Printf("offloader has %.1f times the warmed Java baseline's rows per CPU-second (target %d: %s)\n",
-		overJava, target, verdict(overJava >= target))
-	fmt.Printf("offloader has %.1f times the warmed Python baseline's\n", ours.rate()/python.warmRate)
+	printAtLeast("Rows per CPU-second, over the warmed Java baseline's", ours.rate()/java.warmRate, 8)
+	fmt.Printf("The same, over the warmed Python baseline's: %.1f\n", ours.rate()/python.warmRate)
 	if b.messages < headlineMessages {
 		fmt.Println("A JVM does not warm up on a small backlog, so this comparison flatters offloader.")
 	}

@@ -26,7 +26,10 @@ type scenario struct {
 
 var scenarios = []scenario{
 	{"ingest", ingest},
+	{"formats", formats},
 	{"shapes", shapes},
+	{"readback", readBack},
+	{"s3", slowStore},
 	{"memory", memory},
 }
 
@@ -69,15 +72,19 @@ func run(messages int, only []string) error {
 	if _, err := testbed.Offloader(); err != nil {
 		return err
 	}
+	options, sidecar, err := testbed.WithPlugin(brokerOptions())
+	if err != nil {
+		return err
+	}
 	// Not under the system's temporary folder, which may be in memory.
 	dir, err := os.MkdirTemp(testbed.Root(".cache"), "bench-")
 	if err != nil {
 		return err
 	}
 	log.Print("starting the broker")
-	err = testbed.WithBroker(brokerOptions(), func(broker *testbed.Broker) error {
+	err = testbed.WithBroker(options, func(broker *testbed.Broker) error {
 		fmt.Printf("Pulsar %s, %s, %s/%s, %d cores\n", broker.Version, runtime.Version(), runtime.GOOS, runtime.GOARCH, runtime.NumCPU())
-		b := &bench{broker: broker, dir: dir, messages: messages, backlogs: map[string]backlog{}}
+		b := &bench{broker: broker, dir: dir, messages: messages, backlogs: map[string]backlog{}, sidecar: sidecar}
 		for _, s := range chosen {
 			if err := s.run(b); err != nil {
 				return fmt.Errorf("%s: %w", s.name, err)

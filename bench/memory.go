@@ -15,11 +15,7 @@ func memory(b *bench) error {
 	}
 	var results []result
 	for _, messages := range []int{b.messages, 10 * b.messages} {
-		orders, err := b.backlog(workload.Orders(), messages)
-		if err != nil {
-			return err
-		}
-		r, err := b.offload(orders)
+		r, err := b.offloadWorkload(workload.Orders(), messages)
 		if err != nil {
 			return err
 		}

@@ -25,6 +25,14 @@ func printResults(title string, results ...result) error {
 	return out.Flush()
 }
 
+func printAtLeast(what string, figure, target float64) {
+	fmt.Printf("%s: %.2f (target at least %g: %s)\n", what, figure, target, verdict(figure >= target))
+}
+
+func printAtMost(what string, figure, target float64) {
+	fmt.Printf("%s: %.2f (target at most %g: %s)\n", what, figure, target, verdict(figure <= target))
+}
+
 // verdict words a target's outcome. A miss is no error: speed varies with the machine.
 func verdict(met bool) string {
 	if met {

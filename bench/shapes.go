@@ -13,15 +13,10 @@ func shapes(b *bench) error {
 		{workload.Wide(), b.messages / 10},
 		{workload.Opaque(), b.messages / 400},
 	} {
-		from, err := b.backlog(shape.workload, shape.messages)
+		r, err := b.offloadWorkload(shape.workload, shape.messages)
 		if err != nil {
 			return err
 		}
-		r, err := b.offload(from)
-		if err != nil {
-			return err
-		}
-		r.name = shape.workload.Name
 		results = append(results, r)
 	}
 	return printResults("offloader on orders one per entry, records of 200 fields, and opaque values of 64 KiB.", results...)

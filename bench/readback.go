@@ -1,0 +1,79 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"path"
+	"path/filepath"
+	"time"
+
+	"github.com/offloader/offloader/test/testbed"
+)
+
+// readBack has a consumer drain orders from BookKeeper, and then from their table.
+func readBack(b *bench) error {
+	java, err := b.javaBaseline()
+	if err != nil {
+		return err
+	}
+	orders, err := b.ordersToSeal("read-back")
+	if err != nil {
+		return err
+	}
+	fromBookie, err := b.drain(orders)
+	if err != nil {
+		return err
+	}
+	settings := b.broker.Settings(filepath.Join(b.dir, "read-back"), orders.topic)
+	sealing, err := b.seal(orders, settings)
+	if err != nil {
+		return err
+	}
+	fromTable, rebuilding, err := b.drainSealed(orders, settings)
+	if err != nil {
+		return err
+	}
+	var firstEntry time.Duration
+	_, err = b.withSidecar(settings, func(d *testbed.Daemon) (err error) {
+		firstEntry, err = b.timeFirstEntry(d, orders.topic)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+
+	rows := float64(orders.messages)
+	fmt.Printf("\nOrders sealed on local disk, and read through the broker.\n\n")
+	fmt.Printf("Messages a second to a consumer: %.0f from BookKeeper, %.0f from the table\n", fromBookie, fromTable)
+	fmt.Printf("Rows per CPU-second: %.0f to ingest and seal, %.0f to rebuild and serve\n", rows/sealing, rows/rebuilding)
+	printAtLeast("The consumer's rate from the table, over BookKeeper's", fromTable/fromBookie, 0.8)
+	printAtLeast("Ingesting and sealing, over the warmed Java baseline", rows/sealing/java.warmRate, 4)
+	printAtLeast("Rebuilding, over the warmed Java baseline", rows/rebuilding/java.warmRate, 6)
+	printAtMost("Milliseconds to the first entry of a cold ledger", firstEntry.Seconds()*1000, 200)
+	return nil
+}
+
+// timeFirstEntry makes the two requests with which the plugin starts on a ledger.
+func (b *bench) timeFirstEntry(d *testbed.Daemon, topic string) (time.Duration, error) {
+	stats, err := b.broker.InternalStats(topic)
+	if err != nil {
+		return 0, err
+	}
+	ledger := fmt.Sprintf("%s/v1/ledgers/%d", d.ReadURL, stats.Ledgers[0].LedgerID)
+	query := "?topic=" + url.QueryEscape(path.Join(path.Dir(topic), "persistent", path.Base(topic)))
+	start := time.Now()
+	for _, request := range []string{ledger + query, ledger + "/entries" + query + "&first=0&last=0"} {
+		response, err := http.Get(request)
+		if err != nil {
+			return 0, err
+		}
+		body, err := io.ReadAll(response.Body)
+		if err = errors.Join(err, response.Body.Close()); err != nil || response.StatusCode != http.StatusOK {
+			return 0, errors.Join(err, fmt.Errorf("GET %s: %s: %.200s", request, response.Status, body))
+		}
+	}
+	return time.Since(start), nil
+}
