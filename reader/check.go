@@ -25,10 +25,7 @@ func (r *Reader) Match(ctx context.Context, ledger Ledger, sealed *archive.Page,
 }
 
 func (r *Reader) match(ctx context.Context, ledger Ledger, sealed *archive.Page, files []archive.ResidueFile, maxMessageSize int) (lacking []int64, err error) {
-	// What the cache holds proves nothing about what the store does.
-	for _, file := range files {
-		r.cache.Forget(residueKey{ledger, file})
-	}
+	ctx = afresh(ctx)
 	p := newPage(sealed, r.config.BatchSize)
 	for _, end := range p.windowEnds {
 		var m matcher

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"sync"
 
 	"github.com/offloader/offloader/internal/cache"
 	"github.com/offloader/offloader/internal/column"
@@ -18,6 +19,8 @@ type (
 	footerGroup struct{}
 	// slotKey carries a job's slot to the source of a file, which all jobs share.
 	slotKey struct{}
+	// afreshKey carries the set of keys that a check has already loaded anew.
+	afreshKey struct{}
 )
 
 // compute runs a job in one of the reader's slots.
@@ -33,8 +36,19 @@ func await(ctx context.Context, io func() error) error {
 	return io()
 }
 
+// afresh has fetch go to the store the first time that it is asked for each key.
+// A schema, footer or residue in the cache proves nothing about what the store holds.
+func afresh(ctx context.Context) context.Context {
+	return context.WithValue(ctx, afreshKey{}, new(sync.Map))
+}
+
 // fetch is [cache.Get] for a job that holds a slot.
 func fetch[V any](ctx context.Context, r *Reader, key any, group cache.Group, load cache.Loader[V]) (value V, err error) {
+	if loaded, ok := ctx.Value(afreshKey{}).(*sync.Map); ok {
+		if _, again := loaded.LoadOrStore(key, true); !again {
+			r.cache.Forget(key)
+		}
+	}
 	err = await(ctx, func() (err error) {
 		value, err = cache.Get(ctx, r.cache, key, group, load)
 		return err

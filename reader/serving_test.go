@@ -86,6 +86,26 @@ func TestMatchTellsOtherEntriesFromLackingOnes(t *testing.T) {
 	}
 }
 
+func TestMatchBelievesNothingThatIsOnlyInTheCache(t *testing.T) {
+	for name, pick := range map[string]func(f *fixture) string{
+		"footer": func(f *fixture) string { return f.files()[0].Path },
+		"schema": func(f *fixture) string {
+			folder := archive.SideRoot + "/" + f.archive.TableRoot() + "/schemas"
+			return folder + "/" + must(f.archive.Store.List(f.Context(), folder, ""))(f)[0].Name
+		},
+	} {
+		f := sealedOrders(t)
+		r, file := f.newReader(), pick(f)
+		f.check(f.readBack(r, 0, 0))
+		data := must(store.ReadAll(t.Context(), f.archive.Store, file))(t)
+		data[len(data)-1]++
+		f.check(store.Put(t.Context(), f.archive.Store, file, data))
+		if _, err := r.Match(t.Context(), ledger(0), f.page(0), maxMessageSize); !errors.Is(err, reader.ErrFileDamaged) {
+			t.Errorf("with a damaged %s, got %v", name, err)
+		}
+	}
+}
+
 func TestRowOfAChunkedMessageIsNoStandInForLostResidue(t *testing.T) {
 	f := newFixture(t)
 	f.add(0, chunk("a", 0, 2, "a0"), chunk("a", 1, 2, "a1"))
