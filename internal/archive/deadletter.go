@@ -106,10 +106,12 @@ func (a Archive) deadLettersOf(ctx context.Context, partition int32, yield func(
 		if err != nil {
 			return false, err
 		}
-		intact := strings.HasSuffix(file.Name, contentHash(lines)+".jsonl")
+		if !strings.HasSuffix(file.Name, contentHash(lines)+".jsonl") {
+			return false, a.damaged(folder + "/" + file.Name)
+		}
 		for line := range bytes.Lines(lines) {
 			var l letter
-			if !intact || json.Unmarshal(line, &l) != nil {
+			if json.Unmarshal(line, &l) != nil {
 				return false, a.damaged(folder + "/" + file.Name)
 			}
 			if l.compare(&last) <= 0 {
