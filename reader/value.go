@@ -1,6 +1,7 @@
 package reader
 
 import (
+	"bytes"
 	"encoding/json"
 	"math"
 	"math/big"
@@ -132,6 +133,9 @@ func decimalText(twosComplement []byte, scale int) string {
 }
 
 func appendMarshalled[T string | []byte](dst []byte, value T) []byte {
-	text, _ := json.Marshal(value) // cannot fail for these types
-	return append(dst, text...)
+	out := bytes.NewBuffer(dst)
+	encoder := json.NewEncoder(out)
+	encoder.SetEscapeHTML(false)
+	_ = encoder.Encode(value) // cannot fail for these types
+	return bytes.TrimSuffix(out.Bytes(), []byte("\n"))
 }

@@ -19,7 +19,7 @@ func (a *app) readCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "read TOPIC",
 		Short: "Print messages from a topic's table as JSON lines, with no broker",
-		Args:  cobra.ExactArgs(1),
+		Args:  oneTopic,
 		RunE: func(command *cobra.Command, args []string) error {
 			topic, which, err := flags.parse(args[0])
 			if err != nil {

@@ -27,7 +27,7 @@ schema. An encrypted one stops the replay.
 Partitions are replayed one after another, each in order. A keyed message goes to
 the partition that the Java client would choose by default. A payload above the
 broker's limit is sent in chunks.`,
-		Args: cobra.ExactArgs(1),
+		Args: oneTopic,
 		RunE: func(command *cobra.Command, args []string) error {
 			if target == "" {
 				return errors.New("name the topic to publish to, with --into")

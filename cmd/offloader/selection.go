@@ -15,6 +15,14 @@ import (
 	"github.com/offloader/offloader/reader"
 )
 
+// oneTopic checks the arguments of a command that takes a topic and nothing else.
+func oneTopic(command *cobra.Command, args []string) error {
+	if len(args) != 1 {
+		return fmt.Errorf("name one topic, as in: %s", command.UseLine())
+	}
+	return nil
+}
+
 // selection is the flags that pick some of a topic's messages.
 type selection struct {
 	from, to string

@@ -13,7 +13,7 @@ func (a *app) verifyCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "verify TOPIC",
 		Short: "Rebuild all that is stored of a topic and check it, against the broker too",
-		Args:  cobra.ExactArgs(1),
+		Args:  oneTopic,
 		RunE: func(command *cobra.Command, args []string) error {
 			topic, err := pulsar.ParseTopic(args[0])
 			if err != nil {
