@@ -45,7 +45,7 @@ type codecs struct {
 	source   bytes.Reader
 	inflater io.ReadCloser
 	deflater *zlib.Writer
-	lz4      *lz4.Compressor
+	lz4      lz4Encoder
 }
 
 // decompress returns exactly size bytes, in the memory of buffer if it fits.
@@ -107,15 +107,7 @@ func (c *codecs) decompressInto(plain []byte, codec Compression, payload []byte)
 func (c *codecs) appendCompressed(dst []byte, codec Compression, plain []byte) ([]byte, error) {
 	switch codec {
 	case LZ4:
-		if len(plain) == 0 {
-			return append(dst, 0), nil
-		}
-		if c.lz4 == nil {
-			c.lz4 = new(lz4.Compressor)
-		}
-		dst = slices.Grow(dst, lz4.CompressBlockBound(len(plain)))
-		n, err := c.lz4.CompressBlock(plain, dst[len(dst):cap(dst)])
-		return dst[:len(dst)+n], err
+		return c.lz4.append(dst, plain)
 	case Zlib:
 		return c.appendDeflated(dst, plain)
 	case Zstd:

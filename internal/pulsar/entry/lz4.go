@@ -1,0 +1,88 @@
+package entry
+
+import (
+	"encoding/binary"
+	"math/bits"
+	"slices"
+
+	"github.com/pierrec/lz4/v4"
+)
+
+const (
+	lz4ShortestMatch = 4
+	// No match may start, or end, closer than this to the end of a block.
+	lz4StartMargin, lz4EndMargin = 12, 5
+
+	// largestHurried is twice a client's usual batch. A larger payload may need every
+	// match to stay under the broker's limit.
+	largestHurried = 256 << 10
+	// stride is prime, so that it soon meets each field of records of any size.
+	stride   = 7
+	hashBits = 13
+)
+
+// lz4Encoder writes LZ4 blocks. The short matches that a thorough search finds save
+// few bytes, and would take a third of the time to rebuild an entry, so it skips
+// them as LZ4's own "acceleration" does.
+type lz4Encoder struct {
+	// seen has the low bits of where each hash was last met.
+	seen     *[1 << hashBits]uint16
+	thorough *lz4.Compressor
+}
+
+func (e *lz4Encoder) append(dst, plain []byte) ([]byte, error) {
+	dst = slices.Grow(dst, lz4.CompressBlockBound(len(plain)))
+	if len(plain) <= largestHurried {
+		return e.appendHurried(dst, plain), nil
+	}
+	if e.thorough == nil {
+		e.thorough = new(lz4.Compressor)
+	}
+	n, err := e.thorough.CompressBlock(plain, dst[len(dst):cap(dst)])
+	return dst[:len(dst)+n], err
+}
+
+func (e *lz4Encoder) appendHurried(dst, plain []byte) []byte {
+	if e.seen == nil {
+		e.seen = new([1 << hashBits]uint16)
+	}
+	clear(e.seen[:]) // so that an entry always gives the same bytes
+	word := func(at int) uint64 { return binary.LittleEndian.Uint64(plain[at:]) }
+	written, limit := 0, len(plain)-lz4EndMargin
+	for at := 1; at < len(plain)-lz4StartMargin; {
+		next := word(at)
+		slot := &e.seen[next*0x9e3779b97f4a7c15>>(64-hashBits)]
+		offset := int(uint16(at) - *slot)
+		if *slot = uint16(at); offset == 0 || word(at-offset) != next {
+			at += stride
+			continue
+		}
+		end := at + 8
+		for same := 8; same == 8 && end+8 <= limit; end += same {
+			same = bits.TrailingZeros64(word(end)^word(end-offset)) / 8
+		}
+		for at > max(written, offset) && plain[at-1] == plain[at-1-offset] {
+			at--
+		}
+		length := end - at - lz4ShortestMatch
+		dst = appendLiterals(dst, plain[written:at], min(length, longestInToken))
+		dst = appendLongLength(append(dst, byte(offset), byte(offset>>8)), length)
+		at, written = end, end
+	}
+	return appendLiterals(dst, plain[written:], 0)
+}
+
+// longestInToken is the length from which the rest follows the token.
+const longestInToken = 15
+
+func appendLiterals(dst, literals []byte, matchLength int) []byte {
+	dst = append(dst, byte(min(len(literals), longestInToken)<<4|matchLength))
+	return append(appendLongLength(dst, len(literals)), literals...)
+}
+
+func appendLongLength(dst []byte, length int) []byte {
+	for length -= longestInToken; length >= 0; length -= 255 {
+		dst = append(dst, byte(min(length, 255)))
+	}
+	return dst
+}

@@ -1,0 +1,49 @@
+package entry
+
+import (
+	"bytes"
+	"math/rand/v2"
+	"testing"
+
+	"github.com/pierrec/lz4/v4"
+)
+
+// checkLZ4 has another decoder read a block, and returns the block's size.
+func checkLZ4(t *testing.T, plain []byte) int {
+	t.Helper()
+	block, err := new(lz4Encoder).append(nil, plain)
+	if err != nil {
+		t.Fatal(err)
+	}
+	decoded := make([]byte, len(plain))
+	if n, err := lz4.UncompressBlock(block, decoded); len(plain) > 0 && (err != nil || !bytes.Equal(decoded[:n], plain)) {
+		t.Fatalf("%d bytes came back as %d others: %v", len(plain), n, err)
+	}
+	// That decoder is lenient here, and Java's is not.
+	if !bytes.HasSuffix(block, plain[max(0, len(plain)-lz4EndMargin):]) {
+		t.Fatalf("the block of %d bytes does not end in literals", len(plain))
+	}
+	return len(block)
+}
+
+func TestLZ4BlocksHoldMatchesOfEveryLengthAndDistance(t *testing.T) {
+	for size := range 600 {
+		checkLZ4(t, make([]byte, size))
+	}
+	rng := rand.New(rand.NewPCG(1, 2))
+	for range 50 {
+		plain := []byte{0}
+		for size := rng.IntN(300_000); len(plain) < size; {
+			from, repeats := len(plain)-1-rng.IntN(min(len(plain), 1<<rng.IntN(19))), rng.IntN(2) == 0
+			for i := range rng.IntN(1 << rng.IntN(12)) {
+				if plain = append(plain, byte(rng.Int())); repeats {
+					plain[len(plain)-1] = plain[from+i]
+				}
+			}
+		}
+		checkLZ4(t, plain)
+	}
+	if size := checkLZ4(t, bytes.Repeat([]byte("order"), 100_000)); size > 2500 {
+		t.Errorf("a repeated word took %d bytes", size)
+	}
+}
