@@ -48,7 +48,7 @@ type Message struct {
 	// Value, if not nil, is encoded by the client's own schema class in place of
 	// Payload. Java takes Avro's JSON encoding for a definition, plain JSON for
 	// its Pojo, milliseconds for DATE, TIME and TIMESTAMP, and ISO 8601 for the
-	// other times. Python takes plain JSON, for AVRO and STRING.
+	// other times. Python takes plain JSON, for every schema.
 	Value any `json:"value,omitempty"`
 	// Null sends a null value.
 	Null bool `json:"null,omitempty"`
@@ -99,7 +99,7 @@ func (b *Broker) ProduceJava(producer Producer, messages ...Message) ([]Sent, er
 }
 
 // ProducePython is ProduceJava with Pulsar's Python client, whose schemas here
-// are none, STRING and AVRO.
+// are none, STRING, AVRO, and JSON of the class Reading in produce.py.
 func (b *Broker) ProducePython(producer Producer, messages ...Message) ([]Sent, error) {
 	return b.produce(pythonClient, producer, messages)
 }

@@ -1,9 +1,9 @@
 <?xml version="1.0" encoding="UTF-8"?>
-<!-- The jars that Samples.java needs. The test bed compiles it. -->
+<!-- The jars that the Java files beside this one need. The test bed compiles them. -->
 <project xmlns="http://maven.apache.org/POM/4.0.0">
   <modelVersion>4.0.0</modelVersion>
   <groupId>offloader.test</groupId>
-  <artifactId>schema-samples</artifactId>
+  <artifactId>format-samples</artifactId>
   <version>1</version>
   <packaging>pom</packaging>
   <dependencies>
@@ -17,6 +17,11 @@
       <groupId>com.google.protobuf</groupId>
       <artifactId>protobuf-java</artifactId>
       <version>3.25.5</version>
+    </dependency>
+    <dependency>
+      <groupId>org.apache.kafka</groupId>
+      <artifactId>kafka-clients</artifactId>
+      <version>3.9.1</version>
     </dependency>
     <dependency>
       <groupId>org.apache.pulsar</groupId>
