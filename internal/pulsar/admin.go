@@ -38,9 +38,10 @@ type Admin interface {
 	// namespace's, else the broker's.
 	Policies(ctx context.Context, t Topic) (Policies, error)
 
-	// Aborted reports whether the entry belongs to an aborted transaction, as its marker
-	// does. An entry of an open transaction does not. One that is not retained is an error.
-	Aborted(ctx context.Context, p Partition, at Position) (bool, error)
+	// Aborted reports whether a partition hides the messages of a transaction, whose id
+	// has its high half first. It does not for one that is open, or that it has not seen.
+	// A partition that is not loaded is an error.
+	Aborted(ctx context.Context, p Partition, transaction [2]uint64) (bool, error)
 
 	// Offload asks the broker to start offloading the closed ledgers that lie wholly
 	// before a position, which must be a retained entry or entry 0 of the open ledger.

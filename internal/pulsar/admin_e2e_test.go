@@ -97,7 +97,7 @@ func TestDeletedTopicIsNotRecreated(t *testing.T) {
 		f.wantError(err, pulsar.ErrNoTopic)
 		_, err = f.admin.Policies(ctx, p.Topic)
 		f.wantError(err, pulsar.ErrNoTopic)
-		_, err = f.admin.Aborted(ctx, p, at)
+		_, err = f.admin.Aborted(ctx, p, [2]uint64{})
 		f.wantError(err, pulsar.ErrNoTopic)
 		f.wantError(f.admin.Offload(ctx, p, at), pulsar.ErrNoTopic)
 		_, err = f.admin.OffloadStatus(ctx, p)
@@ -109,17 +109,6 @@ func TestDeletedTopicIsNotRecreated(t *testing.T) {
 	homeless := pulsar.Partition{Topic: pulsar.Topic{Tenant: "public", Namespace: "missing", Name: "t"}}
 	_, err = f.broker.Schema(t.Context(), homeless, nil)
 	f.wantError(err, pulsar.ErrNoTopic)
-}
-
-func TestEntryThatIsNotRetainedIsNotAMissingTopic(t *testing.T) {
-	f := newFixture(t)
-	at := f.publish(entriesPerLedger + 1)
-	f.dropAcknowledged(at[entriesPerLedger])
-	for _, absent := range []pulsar.Position{at[0], at[entriesPerLedger].Next()} {
-		if _, err := f.admin.Aborted(t.Context(), f.topic, absent); err == nil || errors.Is(err, pulsar.ErrNoTopic) {
-			t.Errorf("entry %s: got error %v", absent, err)
-		}
-	}
 }
 
 func TestExpiryIsNoticed(t *testing.T) {

@@ -133,8 +133,8 @@ func TestEndsFollowATopicFromEmpty(t *testing.T) {
 
 func TestMarkDeletePassesWithheldEntriesOnceTheRestIsAcked(t *testing.T) {
 	f := newFixture(t)
-	isAborted := func(at pulsar.Position) bool {
-		aborted, err := f.admin.Aborted(t.Context(), f.topic, at)
+	isAborted := func(transaction testbed.Transaction) bool {
+		aborted, err := f.admin.Aborted(t.Context(), f.topic, transaction.ID())
 		f.check(err)
 		return aborted
 	}
@@ -148,19 +148,19 @@ func TestMarkDeletePassesWithheldEntriesOnceTheRestIsAcked(t *testing.T) {
 		})
 	}
 	plain := f.publish(1)[0]
-	transaction, at := f.transact(1)
+	kept, at := f.transact(1)
 	committed := at[0]
-	f.check(transaction.Commit())
+	f.check(kept.Commit())
 	entries(3)
-	transaction, aborted := f.transact(entriesPerLedger) // into the next ledger
-	f.check(differs(isAborted(aborted[0]), false))
+	transaction, _ := f.transact(entriesPerLedger) // into the next ledger
+	f.check(differs(isAborted(transaction), false))
 	durable := f.durable("s")
 	f.check(differs(durable.ends().Last, committed))
 	f.check(transaction.Abort())
 	entries(4 + entriesPerLedger)
 	marker := f.history().Last
-	testbed.Eventually(t, func() error { return differs(isAborted(aborted[0]), true) })
-	f.check(differs([]bool{isAborted(plain), isAborted(committed)}, []bool{false, false}))
+	testbed.Eventually(t, func() error { return differs(isAborted(transaction), true) })
+	f.check(differs(isAborted(kept), false))
 
 	f.check(differs(durable.ends().Last, committed))
 
@@ -177,7 +177,8 @@ func TestMarkDeletePassesWithheldEntriesOnceTheRestIsAcked(t *testing.T) {
 	}
 	f.check(differs(f.history().Cursors["s"].Properties, map[string]int64{"k": 1}))
 	f.check(f.server.Unload(f.topic.String()))
-	testbed.Eventually(t, func() error { return differs(isAborted(aborted[0]), true) })
+	f.history() // loads the topic again
+	testbed.Eventually(t, func() error { return differs(isAborted(transaction), true) })
 }
 
 func TestSubscriptionIsBusyUntilClosed(t *testing.T) {

@@ -3,6 +3,7 @@ package testbed
 import (
 	"cmp"
 	"encoding/json"
+	"fmt"
 	"os/exec"
 	"time"
 )
@@ -118,6 +119,12 @@ type Transaction string
 func (b *Broker) Begin() (t Transaction, err error) {
 	err = javaClient.call("begin", map[string]any{"url": b.ServiceURL}, &t)
 	return t, err
+}
+
+// ID returns the broker's id of the transaction, high half first.
+func (t Transaction) ID() (id [2]uint64) {
+	_, _ = fmt.Sscanf(string(t), "%d:%d", &id[0], &id[1]) // as Transactions.java names it
+	return id
 }
 
 // Commit makes the transaction's messages visible.

@@ -13,6 +13,7 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -42,7 +43,7 @@ type Options struct {
 
 // Client implements pulsar.Admin.
 type Client struct {
-	roots     []string     // each host's URL of the API
+	roots     []string     // each host's URL
 	preferred atomic.Int64 // the index of the root to try first
 	transport *http.Transport
 	http      *http.Client
@@ -69,7 +70,7 @@ func New(options Options) (*Client, error) {
 		IdleConnTimeout:     20 * time.Second, // under the broker's 30
 	}}
 	for _, host := range hosts {
-		c.roots = append(c.roots, scheme+"://"+host+"/admin/v2/")
+		c.roots = append(c.roots, scheme+"://"+host)
 	}
 	c.http = &http.Client{Transport: c.transport, CheckRedirect: checkRedirect, Timeout: cmp.Or(options.Timeout, 30*time.Second)}
 	if provider.Name() != "" {
@@ -109,9 +110,8 @@ func checkRedirect(next *http.Request, via []*http.Request) error {
 
 // response is a successful answer.
 type response struct {
-	url    string
-	header http.Header
-	body   []byte
+	url  string
+	body []byte
 }
 
 // get decodes a JSON answer into v. An empty answer leaves v as it is.
@@ -126,8 +126,12 @@ func (c *Client) get(ctx context.Context, path string, v any) error {
 	return nil
 }
 
-// do makes a request of each host in turn, until one answers.
+// do makes a request of each host in turn, until one answers. A path without a leading
+// slash is under /admin/v2.
 func (c *Client) do(ctx context.Context, method, path string, body []byte) (r response, err error) {
+	if !strings.HasPrefix(path, "/") {
+		path = "/admin/v2/" + path
+	}
 	first := int(c.preferred.Load())
 	for i := range c.roots {
 		root := (first + i) % len(c.roots)
@@ -166,7 +170,7 @@ func (c *Client) exchange(ctx context.Context, method, target string, body []byt
 	if answer.StatusCode/100 != 2 {
 		return response{}, fmt.Errorf("%s %s: %w", method, target, newRefusal(answer.StatusCode, data))
 	}
-	return response{target, answer.Header, data}, nil
+	return response{target, data}, nil
 }
 
 // topicPath returns the route of a topic or partition. The broker form-decodes the local name.

@@ -124,7 +124,7 @@ func TestStrangersAnswerNeverMeansThatDataIsGone(t *testing.T) {
 		client := newClient(t, Options{URL: serve(t, handler)})
 		_, historyErr := client.History(t.Context(), orders)
 		_, listErr := client.Partitions(t.Context(), "t/n")
-		_, abortedErr := client.Aborted(t.Context(), orders, pulsar.Position{})
+		_, abortedErr := client.Aborted(t.Context(), orders, [2]uint64{})
 		_, clusterErr := client.Cluster(t.Context())
 		for _, err := range []error{historyErr, listErr, abortedErr, clusterErr} {
 			wantText(t, err, checkURL)

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"strings"
 	"time"
 
 	"github.com/offloader/offloader/internal/pulsar"
@@ -93,16 +94,19 @@ func (c *Client) Expired(ctx context.Context, p pulsar.Partition, subscription s
 	return s.LastExpireTimestamp != 0 || s.TotalMsgExpired != 0, nil
 }
 
-// Aborted implements pulsar.Admin.
-func (c *Client) Aborted(ctx context.Context, p pulsar.Partition, at pulsar.Position) (bool, error) {
-	r, err := c.do(ctx, http.MethodGet, fmt.Sprintf("%s/ledger/%d/entry/%d", partitionPath(p), at.Ledger, at.Entry), nil)
-	if err != nil {
+// Aborted implements pulsar.Admin. A request for one of the transaction's entries would
+// tell too, but the broker never answers that for a compressed chunk.
+func (c *Client) Aborted(ctx context.Context, p pulsar.Partition, transaction [2]uint64) (bool, error) {
+	var stats struct{ Aborted *bool }
+	path := fmt.Sprintf("/admin/v3/transactions/transactionInBufferStats/%s/%d/%d",
+		strings.TrimPrefix(partitionPath(p), "persistent/"), int64(transaction[0]), int64(transaction[1]))
+	if err := c.get(ctx, path, &stats); err != nil {
 		return false, err
 	}
-	if r.header.Get("X-Pulsar-Message-ID") != at.String() {
-		return false, fmt.Errorf("GET %s: the answer is not entry %s: %s", r.url, at, checkURL)
+	if stats.Aborted == nil {
+		return false, fmt.Errorf("the broker does not say what became of a transaction on %s: %s", p, checkURL)
 	}
-	return r.header.Get("X-Pulsar-txn-aborted") == "true", nil
+	return *stats.Aborted, nil
 }
 
 // Offload implements pulsar.Admin.

@@ -70,7 +70,7 @@ func (f *fixture) History(context.Context, pulsar.Partition) (pulsar.History, er
 	return pulsar.History{Ledgers: []pulsar.Ledger{{ID: ledgerID, Entries: int64(len(f.entries))}, {ID: ledgerID + 1}}}, f.outage
 }
 
-func (f *fixture) Aborted(context.Context, pulsar.Partition, pulsar.Position) (bool, error) {
+func (f *fixture) Aborted(context.Context, pulsar.Partition, [2]uint64) (bool, error) {
 	return f.aborted, f.outage
 }
 

@@ -74,7 +74,7 @@ func (j *judge) rowsOwed(ctx context.Context, at pulsar.Position, sent []byte) (
 		aborted, asked := j.aborted[e.Transaction]
 		if !asked {
 			var err error
-			if aborted, err = j.admin.Aborted(ctx, j.ledger.Partition, at); err != nil {
+			if aborted, err = j.admin.Aborted(ctx, j.ledger.Partition, e.Transaction); err != nil {
 				return 0, fromBroker(err)
 			}
 			j.aborted[e.Transaction] = aborted

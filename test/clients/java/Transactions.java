@@ -16,7 +16,8 @@ final class Transactions {
     static String begin(ClientBuilder builder) throws Exception {
         PulsarClient client = builder.enableTransaction(true).build();
         Transaction transaction = client.newTransaction().withTransactionTimeout(1, TimeUnit.HOURS).build().get();
-        String name = "transaction-" + COUNT.incrementAndGet();
+        String name = transaction.getTxnID().getMostSigBits() + ":" + transaction.getTxnID().getLeastSigBits()
+                + " #" + COUNT.incrementAndGet(); // each broker numbers its own
         OPEN.put(name, new Open(client, transaction));
         return name;
     }
