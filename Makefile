@@ -1,11 +1,15 @@
 # Tools and servers are fetched on first use into .cache.
 
-GOLANGCI_LINT_VERSION := v2.15.0
+GOLANGCI_LINT_VERSION := 2.12.2
 FUZZTIME ?= 5m
+# The linters load packages as the tests build them, so that each is compiled once.
+RACE := GOFLAGS="$$(go env GOFLAGS) -race"
+# The compiler and the linters spend a quarter of their time collecting garbage.
+ROOMY := GOGC=400
 # Most packages start a JVM or two, so few run at once.
-TEST := go test -race -p 2
+TEST := $(RACE) go test -vet=off -p 3
 
-GOLANGCI_LINT := .cache/golangci-lint-$(GOLANGCI_LINT_VERSION)/golangci-lint
+GOLANGCI_LINT := .cache/golangci-lint-$(GOLANGCI_LINT_VERSION)/bin/golangci-lint
 PYTHON_TOOLS := .cache/python-tools
 
 .PHONY: build lint lint-go lint-python test test-all demo bench fuzz clean
@@ -18,8 +22,8 @@ lint: lint-go lint-python
 lint-go: $(GOLANGCI_LINT)
 	@unformatted=$$(gofmt -l $$(go list -tags e2e,slow -f '{{.Dir}}' ./...)) && \
 		if [ -n "$$unformatted" ]; then echo "run gofmt -w on:"; echo "$$unformatted" | sort -u; exit 1; fi
-	go vet -tags e2e,slow ./...
-	$(GOLANGCI_LINT) run
+	$(RACE) $(ROOMY) go vet -tags e2e,slow ./...
+	$(RACE) $(ROOMY) $(GOLANGCI_LINT) run
 
 lint-python: $(PYTHON_TOOLS)/.installed
 	$(PYTHON_TOOLS)/bin/ruff check
@@ -44,7 +48,7 @@ fuzz: | need-go
 	@set -e; for dir in $$(go list -f '{{.Dir}}' ./...); do \
 		for target in $$(cat "$$dir"/*_test.go 2>/dev/null | sed -n 's/^func \(Fuzz[A-Za-z0-9_]*\)(.*/\1/p'); do \
 			echo "$$target in $$dir"; \
-			go test -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME) "$$dir"; \
+			go test -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 1x "$$dir"; \
 		done; \
 	done
 
@@ -52,8 +56,13 @@ fuzz: | need-go
 clean:
 	rm -rf bin .cache
 
+# Building it takes minutes, so conda-forge's build comes first.
 $(GOLANGCI_LINT): | need-go
-	GOBIN="$(CURDIR)/$(@D)" go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_LINT_VERSION)
+	if command -v micromamba >/dev/null; then \
+		micromamba create --yes --quiet --prefix "$(CURDIR)/$(dir $(@D))" --channel conda-forge golangci-lint=$(GOLANGCI_LINT_VERSION); \
+	else \
+		GOBIN="$(CURDIR)/$(@D)" go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$(GOLANGCI_LINT_VERSION); \
+	fi
 
 $(PYTHON_TOOLS)/.installed: test/clients/python/requirements.txt test/clients/python/requirements-lint.txt | need-python3
 	python3 -m venv --clear $(@D)
