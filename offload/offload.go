@@ -17,7 +17,7 @@ import (
 // Settings is everything that offload.conf can set.
 type Settings = settings.Settings
 
-// Service is the offloader on one cluster and one store.
+// Service is the offloader on one cluster.
 type Service struct {
 	config service.Config
 }
@@ -28,15 +28,23 @@ func New(ctx context.Context, s Settings, logger *slog.Logger) (*Service, error)
 	registry := prometheus.NewRegistry()
 	registerer := prometheus.WrapRegistererWith(prometheus.Labels{"cluster": s.Cluster}, registry)
 	registerer.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-	backends, err := service.Connect(ctx, &s, logger, registerer)
+	backends, err := service.Connect(&s, logger, registerer)
 	if err != nil {
 		return nil, err
 	}
-	return &Service{service.Config{Settings: &s, Backends: backends, Logger: logger, Registerer: registerer, Gatherer: registry}}, nil
+	targets, err := service.OpenTargets(ctx, &s, backends, logger)
+	if err != nil {
+		backends.Close()
+		return nil, err
+	}
+	return &Service{service.Config{Settings: &s, Backends: backends, Targets: targets, Logger: logger, Registerer: registerer, Gatherer: registry}}, nil
 }
 
 // Close drops the service's connections.
-func (s *Service) Close() error { return s.config.Backends.Close() }
+func (s *Service) Close() error {
+	s.config.Backends.Close()
+	return s.config.Targets.Close()
+}
 
 var errNoBroker = errors.New("the settings name no broker; set pulsarServiceUrl and pulsarWebServiceUrl")
 

@@ -20,7 +20,7 @@ func (s *Service) Replay(ctx context.Context, topic, into pulsar.Topic, which re
 	if !ok {
 		return Replayed{}, errNoBroker
 	}
-	r := s.newReader()
+	r := s.config.Targets.NewReader()
 	defer r.Close()
 	return replay.Job{
 		Source: r, Lister: s.config.Backends.Admin, Publisher: publisher,

@@ -13,7 +13,7 @@ import (
 // no broker. An error ends the sequence.
 func (s *Service) Read(ctx context.Context, topic pulsar.Topic, which reader.Range) iter.Seq2[*reader.Message, error] {
 	return func(yield func(*reader.Message, error) bool) {
-		r := s.newReader()
+		r := s.config.Targets.NewReader()
 		defer r.Close()
 		r.Messages(ctx, topic, which)(yield)
 	}
@@ -22,7 +22,7 @@ func (s *Service) Read(ctx context.Context, topic pulsar.Topic, which reader.Ran
 // DeadLetters is Read for the messages that a plain table has no rows for.
 func (s *Service) DeadLetters(ctx context.Context, topic pulsar.Topic, which reader.Range) iter.Seq2[*reader.Message, error] {
 	return func(yield func(*reader.Message, error) bool) {
-		r := s.newReader()
+		r := s.config.Targets.NewReader()
 		defer r.Close()
 		r.DeadLetters(ctx, topic, which)(yield)
 	}
@@ -35,11 +35,7 @@ type Verified = verify.Result
 // whatever the broker still has, if the settings name one. It goes on past a
 // partition with faults, and fails only if it cannot look.
 func (s *Service) Verify(ctx context.Context, topic pulsar.Topic) ([]Verified, error) {
-	r, b := s.newReader(), s.config.Backends
+	r, b := s.config.Targets.NewReader(), s.config.Backends
 	defer r.Close()
-	return verify.Verifier{Store: b.Store, Reader: r, Broker: b.Broker, Admin: b.Admin}.Topic(ctx, topic)
-}
-
-func (s *Service) newReader() *reader.Reader {
-	return s.config.Backends.NewReader(s.config.Settings, s.config.Logger)
+	return verify.Verifier{Store: s.config.Targets.For(topic).Store, Reader: r, Broker: b.Broker, Admin: b.Admin}.Topic(ctx, topic)
 }

@@ -74,7 +74,7 @@ func (s source) ReadAt(ctx context.Context, p []byte, offset int64) error {
 func (r *Reader) readFile(ctx context.Context, f dataFile, columns column.Schema, filters []parquet.Filter, yield func(*column.Batch) error) error {
 	group := cache.Group{Key: footerGroup{}, Max: r.config.OpenFiles}
 	file, err := fetch(ctx, r, footerKey{f.path}, group, func(ctx context.Context) (*parquet.File, int64, error) {
-		file, err := parquet.Open(ctx, source{r.config.Store, f.path}, f.size)
+		file, err := parquet.Open(ctx, f.source, f.size)
 		if err != nil {
 			return nil, 0, err
 		}
@@ -89,7 +89,7 @@ func (r *Reader) readFile(ctx context.Context, f dataFile, columns column.Schema
 	}
 	if errors.Is(err, parquet.ErrDamaged) {
 		r.cache.Forget(footerKey{f.path})
-		err = fmt.Errorf("%w, in %s; restore it from a backup", err, r.config.Store.URL(f.path))
+		err = fmt.Errorf("%w, in %s; restore it from a backup", err, f.store.URL(f.path))
 	}
 	return classify(err)
 }

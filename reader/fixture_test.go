@@ -120,7 +120,7 @@ func (f *fixture) flush() writer.Written {
 
 func (f *fixture) newReader(changes ...func(*reader.Config)) *reader.Reader {
 	config := reader.Config{
-		Store: f.archive.Store, Format: f.format,
+		Locate:    func(pulsar.Topic) (store.Store, table.Format) { return f.archive.Store, f.format },
 		CacheSize: 64 << 20, BatchSize: 5 << 20, Threads: 2, OpenFiles: 50, IndexedLedgers: 1024,
 	}
 	for _, change := range changes {

@@ -34,8 +34,8 @@ var (
 
 // Config says where the tables are and what reading them may cost.
 type Config struct {
-	Store  store.Store
-	Format table.Format
+	// Locate returns the store that holds a topic, and the format of its table.
+	Locate func(pulsar.Topic) (store.Store, table.Format)
 	// CacheSize is the one budget for tables, seals, file footers and entries.
 	CacheSize int64
 	// BatchSize is how many bytes of entries are rebuilt at a time.
@@ -46,7 +46,7 @@ type Config struct {
 	OpenFiles, IndexedLedgers int
 }
 
-// Reader reads any topic in one store. Its methods may be called concurrently.
+// Reader reads any topic, whatever its store. Its methods may be called concurrently.
 type Reader struct {
 	config Config
 	cache  *cache.Cache
@@ -73,7 +73,8 @@ type Ledger struct {
 func (l Ledger) String() string { return fmt.Sprintf("ledger %d of %s", l.ID, l.Partition) }
 
 func (r *Reader) archive(topic pulsar.Topic) archive.Archive {
-	return archive.Archive{Store: r.config.Store, Topic: topic}
+	s, _ := r.config.Locate(topic)
+	return archive.Archive{Store: s, Topic: topic}
 }
 
 // classify names what an error from reading a file means for the data.

@@ -39,7 +39,7 @@ type view struct {
 
 // dataFile is a live file and the bounds of its position columns.
 type dataFile struct {
-	path                      string
+	source
 	size                      int64
 	ledgers, entries, publish table.Range
 }
@@ -49,7 +49,8 @@ func overlaps(r table.Range, first, last int64) bool { return r.Min <= last && f
 func (r *Reader) table(ctx context.Context, topic pulsar.Topic) (*openTable, error) {
 	return cache.Get(ctx, r.cache, tableKey{topic}, cache.Group{}, func(ctx context.Context) (*openTable, int64, error) {
 		a := r.archive(topic)
-		t, err := r.config.Format.Open(ctx, a.TableRoot())
+		_, format := r.config.Locate(topic)
+		t, err := format.Open(ctx, a.TableRoot())
 		if errors.Is(err, table.ErrNoTable) {
 			err = fmt.Errorf("%w for %s at %s; check the name and storagePath", err, topic, a.Store.URL(a.TableRoot()))
 		}
@@ -141,7 +142,7 @@ func newView(ctx context.Context, a archive.Archive, snapshot table.Snapshot) (*
 			return table.Range{Min: math.MinInt64, Max: math.MaxInt64}
 		}
 		v.files[int32(partition)] = append(v.files[int32(partition)], dataFile{
-			path: f.Path, size: f.Size,
+			source: source{a.Store, f.Path}, size: f.Size,
 			ledgers: bounds(archive.LedgerColumn), entries: bounds(archive.EntryColumn), publish: bounds(archive.PublishTimeColumn),
 		})
 	}

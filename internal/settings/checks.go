@@ -5,7 +5,7 @@ import "fmt"
 // place names a key, with where it was set if it was.
 func (l *loader) place(name string) string {
 	if a, ok := l.given(name); ok {
-		return a.origin + ": " + name
+		return a.origin + ": " + a.fullName()
 	}
 	return name
 }

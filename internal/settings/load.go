@@ -66,20 +66,26 @@ func load(sources Sources, memoryLimit int64) (*Loaded, error) {
 	}
 	l.readEnviron(sources.Environ)
 	l.readCommandLine(sources.Set)
-	l.apply()
-	l.settings.Memory.derive(memoryLimit)
-	l.settings.Storage.HadoopFileRequired = l.settings.Storage.HadoopFile != defaultHadoopFile
+	l.resolve(memoryLimit)
 	if !sources.Offline {
 		l.checkRequired()
 	}
+	rows := append(l.rows(), l.loadVariants(memoryLimit)...)
+	if len(l.problems) > 0 {
+		return nil, &Error{l.problems}
+	}
+	return &Loaded{Settings: l.settings, Warnings: l.warnings, Rows: rows}, nil
+}
+
+// resolve turns the assignments into settings, and checks them. It runs for each variant too.
+func (l *loader) resolve(memoryLimit int64) {
+	l.apply()
+	l.settings.Memory.derive(memoryLimit)
+	l.settings.Storage.HadoopFileRequired = l.settings.Storage.HadoopFile != defaultHadoopFile
 	l.checkServices()
 	l.checkMessages()
 	l.warnOfMemory(memoryLimit)
 	l.warnOfUnused()
-	if len(l.problems) > 0 {
-		return nil, &Error{l.problems}
-	}
-	return &Loaded{Settings: l.settings, Warnings: l.warnings, Rows: l.rows()}, nil
 }
 
 // loader gathers assignments from every source, then applies those that were not overridden.
@@ -89,6 +95,7 @@ type loader struct {
 	families   []family
 	all        []assignment          // in the order given, under their proper names
 	inForce    map[string]assignment // the last of each name
+	ofVariants []assignment
 	absentFile string
 	problems   []string
 	warnings   []string
@@ -136,6 +143,10 @@ func (l *loader) familyOf(name string) (f family, member string, ok bool) {
 
 func (l *loader) assign(a assignment) {
 	a.name, a.text = tidy(a.name), tidy(a.text)
+	if a.variant == "" && strings.HasPrefix(strings.ToLower(a.name), variantPrefix) {
+		l.assignToVariant(a)
+		return
+	}
 	if k, ok := l.keyNamed(a.name); ok {
 		a.name = k.name
 	} else if f, member, ok := l.familyOf(a.name); ok {
@@ -144,8 +155,8 @@ func (l *loader) assign(a assignment) {
 		l.all = append(l.all, a)
 		return
 	}
-	if earlier, ok := l.inForce[a.name]; ok && earlier.layer == a.layer && earlier.text != a.text {
-		l.warn("%s: %s was already set at %s; the later value holds", a.origin, a.name, earlier.origin)
+	if earlier, ok := l.inForce[a.name]; ok && earlier.layer == a.layer && earlier.variant == a.variant && earlier.text != a.text {
+		l.warn("%s: %s was already set at %s; the later value holds", a.origin, a.fullName(), earlier.origin)
 	}
 	l.all = append(l.all, a)
 	l.inForce[a.name] = a
@@ -166,7 +177,7 @@ func (l *loader) apply() {
 		if k, ok := l.keyNamed(a.name); ok {
 			l.applyKey(k, a)
 		} else if err := refusalOf(a.name, a.text); err != nil {
-			l.fail("%s: %q: %v", a.origin, a.name, err)
+			l.fail("%s: %q: %v", a.origin, a.fullName(), err)
 		} else if f, member, ok := l.familyOf(a.name); ok {
 			if *f.values == nil {
 				*f.values = map[string]string{}
@@ -196,15 +207,15 @@ func (l *loader) applyKey(k key, a assignment) {
 		err = errors.New(`remove the control character; in a file, write \\ for a backslash`)
 	}
 	if err != nil {
-		l.fail("%s: %s=%.200q: %s", a.origin, k.name, shown(a.text, hide), maskURLs(err.Error()))
+		l.fail("%s: %s=%.200q: %s", a.origin, a.fullName(), shown(a.text, hide), maskURLs(err.Error()))
 	}
 }
 
 func (l *loader) reportUnknown(a assignment) {
 	if meant := l.suggestion(a.name); meant != "" {
-		l.fail("%s: unknown key %q; did you mean %s?", a.origin, a.name, meant)
+		l.fail("%s: unknown key %q; did you mean %s?", a.origin, a.fullName(), a.prefix()+meant)
 	} else if plausibleKey.MatchString(a.name) && strings.Trim(a.text, "=") != "" {
-		l.warn("%s: unknown key %q is ignored", a.origin, a.name)
+		l.warn("%s: unknown key %q is ignored", a.origin, a.fullName())
 	} else {
 		l.warn("%s: this sets no known key and is ignored", a.origin)
 	}

@@ -231,7 +231,7 @@ authPlugin=
 func TestUnbuiltChoicesAreRefused(t *testing.T) {
 	for _, pair := range []string{
 		"offloadProvider=Iceberg", "iceberg.catalog=rest", "iceberg.catalog.uri=http://c", "iceberg.compressType=ZSTD",
-		"topicOwnership=local", "variant.eu.topics=a",
+		"topicOwnership=local",
 		"authPlugin=token", "authParams=x", "brokerClientAuthenticationPlugin=x", "tlsTrustCertsFilePath=/ca.pem",
 		"tlsKeyFilePath=/k", "tlsAllowInsecureConnection=true", "useKeyStoreTls=true",
 		"pulsarServiceUrl=pulsar+ssl://a:6651", "pulsarWebServiceUrl=HTTPS://a",

@@ -26,6 +26,8 @@ type Settings struct {
 	Reader      Reader
 	ReadService ReadService
 	StatService StatService
+	// Variants override the keys that can differ between topics. Ask [Settings.For].
+	Variants []Variant
 }
 
 // Pulsar says how to reach the broker. The URLs are empty only under [Sources.Offline].

@@ -33,7 +33,17 @@ type assignment struct {
 	name, text string
 	layer      layer
 	origin     string
+	variant    string // whose prefix has been taken off the name, if any
 }
+
+func (a assignment) prefix() string {
+	if a.variant == "" {
+		return ""
+	}
+	return variantPrefix + a.variant + "."
+}
+
+func (a assignment) fullName() string { return a.prefix() + a.name }
 
 // readFile assigns what a properties file holds, and reports whether it could be read.
 func (l *loader) readFile(name string, mustExist bool) bool {
@@ -93,7 +103,7 @@ func (l *loader) parseFile(name, content string) {
 				l.fail("%s: this line is not valid UTF-8; save the file as UTF-8", origin)
 				continue
 			}
-			l.assign(assignment{key, text, fromFile, origin})
+			l.assign(assignment{name: key, text: text, layer: fromFile, origin: origin})
 		}
 	}
 }
@@ -120,14 +130,14 @@ func (l *loader) readEnviron(environ []string) {
 		} else if !strings.Contains(name, ".") {
 			name = strings.ReplaceAll(name, "_", ".")
 		}
-		l.assign(assignment{name, text, fromEnviron, "$" + variable})
+		l.assign(assignment{name: name, text: text, layer: fromEnviron, origin: "$" + variable})
 	}
 }
 
 func (l *loader) readCommandLine(pairs []string) {
 	for i, pair := range pairs {
 		if name, text, ok := strings.Cut(pair, "="); ok {
-			l.assign(assignment{name, text, fromCommandLine, "--set"})
+			l.assign(assignment{name: name, text: text, layer: fromCommandLine, origin: "--set"})
 		} else {
 			l.fail("--set number %d has no \"=\"; write --set key=value", i+1)
 		}

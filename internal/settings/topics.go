@@ -21,9 +21,7 @@ const (
 // Selects says whether to offload a persistent topic, given by its local name. A partition goes with its topic.
 func (s *Settings) Selects(tenant, namespace, topic string) Selection {
 	topic = partitionSuffix.ReplaceAllString(topic, "")
-	matches := func(p Pattern) bool {
-		return matchGlob(p.Tenant, tenant) && matchGlob(p.Namespace, namespace) && matchGlob(p.Topic, topic)
-	}
+	matches := func(p Pattern) bool { return p.matches(tenant, namespace, topic) }
 	switch {
 	case slices.ContainsFunc(systemTopics, matches), slices.ContainsFunc(s.Topics.Exclude, matches):
 		return Excluded
@@ -67,6 +65,10 @@ type Pattern struct {
 
 // String returns tenant/namespace/topic.
 func (p Pattern) String() string { return p.Tenant + "/" + p.Namespace + "/" + p.Topic }
+
+func (p Pattern) matches(tenant, namespace, topic string) bool {
+	return matchGlob(p.Tenant, tenant) && matchGlob(p.Namespace, namespace) && matchGlob(p.Topic, topic)
+}
 
 // systemTopics are those that the broker, or its Kafka handler, keeps for itself.
 var systemTopics = []Pattern{

@@ -11,7 +11,6 @@ var unbuilt = []refusal{
 	refuse(`offloadProvider`, `iceberg`, "Iceberg", "use delta"),
 	refuse(`iceberg\..*`, `.+`, "Iceberg", "remove this key"),
 	refuse(`topicOwnership`, `local`, "one sidecar per broker", "use all, and run a single daemon"),
-	refuse(`variant\..*`, `.+`, "giving some topics their own settings", "run a second daemon with its own topics key"),
 	refuse(`auth(Plugin|Param).*|(broker)?ClientAuthentication.*`, `.+`, "authentication to Pulsar", "remove this key and use a listener that needs none"),
 	refuse(`tls.*(Path|Password)|brokerClientTrustCertsFilePath`, `.+`, "TLS to Pulsar", "remove this key and use a plain listener"),
 	refuse(`tls.*|use(KeyStore)?Tls|brokerClientTlsEnabled`, trueWords, "TLS to Pulsar", "remove this key and use a plain listener"),

@@ -4,6 +4,7 @@ package connect
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 
@@ -56,24 +57,40 @@ func Open(ctx context.Context, options Options) (*Connection, error) {
 		return nil, err
 	}
 	kind := kinds[where.scheme]
-	meter := metered.New(kind)
-	inner, disconnect, err := open(ctx, where, settings, options, meter)
+	c := &Connection{Local: kind == "local"}
+	meter, err := c.meter(kind, options.Registerer)
 	if err != nil {
 		return nil, err
 	}
-	c := &Connection{Store: meter.Store(inner), Local: kind == "local", release: []func(){disconnect}}
-
-	if options.Registerer != nil {
-		if err := options.Registerer.Register(meter); err != nil {
-			_ = c.Close()
-			return nil, fmt.Errorf("register the store's metrics: %w", err)
-		}
-		c.release = append(c.release, func() { options.Registerer.Unregister(meter) })
+	inner, disconnect, err := open(ctx, where, settings, options, meter)
+	if err != nil {
+		return nil, errors.Join(err, c.Close())
 	}
+	c.Store, c.release = meter.Store(inner), append(c.release, disconnect)
 	if unused := settings.Unused(); len(unused) > 0 {
 		cmp.Or(options.Logger, slog.Default()).Info("these Hadoop settings have no effect on this store", "store", kind, "keys", unused)
 	}
 	return c, nil
+}
+
+// meter returns the meter that all stores of a kind share. It stays registered until
+// the first of them is closed.
+func (c *Connection) meter(kind string, registerer prometheus.Registerer) (*metered.Meter, error) {
+	meter := metered.New(kind)
+	if registerer == nil {
+		return meter, nil
+	}
+	err := registerer.Register(meter)
+	if taken, ok := errors.AsType[prometheus.AlreadyRegisteredError](err); ok {
+		if shared, ok := taken.ExistingCollector.(*metered.Meter); ok {
+			return shared, nil
+		}
+	}
+	if err != nil {
+		return nil, fmt.Errorf("register the store's metrics: %w", err)
+	}
+	c.release = append(c.release, func() { registerer.Unregister(meter) })
+	return meter, nil
 }
 
 // kinds names the store behind each scheme.

@@ -7,6 +7,7 @@ import (
 	"io"
 	"io/fs"
 	"net/http"
+	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -14,11 +15,11 @@ import (
 	"github.com/offloader/offloader/internal/store"
 )
 
-// Meter holds the metrics of one store. It is a [prometheus.Collector].
+// Meter holds the metrics of the stores of one kind. It is a [prometheus.Collector].
 type Meter struct {
 	requests, failures, bytes *prometheus.CounterVec
 	latency                   *prometheus.HistogramVec
-	overHTTP                  bool
+	overHTTP                  atomic.Bool
 }
 
 // New returns a meter whose metrics carry kind as their "store" label.
@@ -66,7 +67,7 @@ func (m *Meter) collectors() []prometheus.Collector {
 // Transport makes the meter count the HTTP requests that pass through inner,
 // in place of calls. Call it before [Meter.Store].
 func (m *Meter) Transport(inner http.RoundTripper) http.RoundTripper {
-	m.overHTTP = true
+	m.overHTTP.Store(true)
 	return transport{inner, m}
 }
 
@@ -86,7 +87,7 @@ func (t transport) RoundTrip(request *http.Request) (*http.Response, error) {
 
 // measure runs one operation.
 func (m *Meter) measure(ctx context.Context, op store.Op, call func(context.Context) error) error {
-	if !m.overHTTP {
+	if !m.overHTTP.Load() {
 		m.requests.WithLabelValues(string(op)).Inc()
 	}
 	start := time.Now()

@@ -106,13 +106,16 @@ func newFixture(t *testing.T, entries []et.Entry, withheld ...int64) *fixture {
 	f.commit(config, withheld)
 
 	r := reader.New(reader.Config{
-		Store: f.store, Format: config.Format, CacheSize: 64 << 20, BatchSize: 1 << 20, Threads: 2, OpenFiles: 50, IndexedLedgers: 50,
+		Locate:    func(pulsar.Topic) (store.Store, table.Format) { return f.store, config.Format },
+		CacheSize: 64 << 20, BatchSize: 1 << 20, Threads: 2, OpenFiles: 50, IndexedLedgers: 50,
 	})
 	t.Cleanup(r.Close)
 	offloaded := ingest.NewTopic(&ingest.Shared{Metrics: stat.NewMetrics(prometheus.NewRegistry())}, ingest.Config{Writer: config}, quiet)
 	f.service = &readapi.Service{Reader: r, Logger: quiet, Done: func(string, pulsar.Topic, string) {}, Sealer: &seal.Sealer{
-		Store: f.store, Reader: r, Admin: f, Workers: make(chan struct{}, 1),
-		Topic: func(context.Context, pulsar.Topic) *ingest.Topic { return offloaded },
+		Reader: r, Admin: f, Workers: make(chan struct{}, 1),
+		Store:   func(pulsar.Topic) store.Store { return f.store },
+		Refusal: func(pulsar.Topic) string { return "" },
+		Topic:   func(context.Context, pulsar.Topic) *ingest.Topic { return offloaded },
 	}}
 	return f
 }

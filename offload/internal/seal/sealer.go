@@ -34,14 +34,15 @@ func fromBroker(err error) error { return fmt.Errorf("%w: %w", ErrBroker, err) }
 
 // Sealer checks ledgers against storage. Its methods may be called concurrently.
 type Sealer struct {
-	Store  store.Store
+	// Store returns the store that holds a topic.
+	Store  func(pulsar.Topic) store.Store
 	Reader *reader.Reader
 	Broker pulsar.Broker
 	Admin  pulsar.Admin
 	// Topic returns a topic that this sidecar offloads, or nil.
 	Topic func(context.Context, pulsar.Topic) *ingest.Topic
-	// Refusal, if set, is why no ledger may be sealed.
-	Refusal string
+	// Refusal returns why no ledger of a topic may be sealed, or nothing.
+	Refusal func(pulsar.Topic) string
 	// Timeout bounds the wait for the table.
 	Timeout time.Duration
 	// Workers has a place for each page that may be checked at once.
@@ -75,12 +76,12 @@ func (s *Sealer) Seal(ctx context.Context, ledger reader.Ledger, records io.Read
 }
 
 func (s *Sealer) archive(ledger reader.Ledger) archive.Archive {
-	return archive.Archive{Store: s.Store, Topic: ledger.Partition.Topic}
+	return archive.Archive{Store: s.Store(ledger.Partition.Topic), Topic: ledger.Partition.Topic}
 }
 
 func (s *Sealer) admit(ctx context.Context, ledger reader.Ledger) (*ingest.Topic, error) {
-	if s.Refusal != "" {
-		return nil, fmt.Errorf("%w: %s", ErrRefused, s.Refusal)
+	if why := s.Refusal(ledger.Partition.Topic); why != "" {
+		return nil, fmt.Errorf("%w: %s", ErrRefused, why)
 	}
 	topic := s.Topic(ctx, ledger.Partition.Topic)
 	if topic == nil {

@@ -4,22 +4,48 @@ import (
 	"context"
 	"encoding/binary"
 	"errors"
+	"fmt"
+	"log/slog"
 
 	"github.com/offloader/offloader/internal/archive"
 	"github.com/offloader/offloader/internal/column/parquet"
 	"github.com/offloader/offloader/internal/confluent"
 	"github.com/offloader/offloader/internal/pulsar"
 	"github.com/offloader/offloader/internal/settings"
+	"github.com/offloader/offloader/internal/store"
+	"github.com/offloader/offloader/internal/table"
+	"github.com/offloader/offloader/internal/table/delta"
+	"github.com/offloader/offloader/internal/version"
 	"github.com/offloader/offloader/offload/internal/ingest"
 	"github.com/offloader/offloader/schema"
 	"github.com/offloader/offloader/writer"
 )
 
+// newFormat returns the table format that the settings choose. It contacts no server.
+func newFormat(storage store.Store, s *settings.Settings, logger *slog.Logger) (table.Format, error) {
+	if s.Table.Provider != settings.Delta {
+		return nil, fmt.Errorf("there is no table format %q", s.Table.Provider)
+	}
+	return delta.New(storage, delta.Options{Logger: logger, Indexed: archive.IndexedColumns, Engine: "offloader/" + version.String()}), nil
+}
+
+// ingestConfig says how the settings want a topic offloaded.
+func (t *Target) ingestConfig(topic pulsar.Topic) ingest.Config {
+	s := t.Settings
+	config := ingest.Config{
+		Writer:       t.writing,
+		Subscription: s.Pulsar.Subscription, StartFrom: s.Topics.StartFrom, Container: s.Container, Retry: s.Retry,
+		CommitInterval: s.Table.MaxCommitInterval, CommitSize: s.Table.MaxCommitSize,
+	}
+	config.Writer.Archive.Topic = topic
+	return config
+}
+
 // writerConfig says how the settings want messages read and tables written.
-func writerConfig(config Config) (w writer.Config, err error) {
-	s, messages := config.Settings, config.Settings.Messages
+func writerConfig(target *Target, backends *Backends) (w writer.Config, err error) {
+	s, messages := target.Settings, target.Settings.Messages
 	w = writer.Config{
-		Archive: archive.Archive{Store: config.Backends.Store}, Format: config.Backends.format(config.Logger),
+		Archive: archive.Archive{Store: target.Store}, Format: target.Format,
 		RowGroupSize: int(s.Table.RowGroupSize), SkipDirtyData: messages.SkipDirtyData, Retries: s.Retry.WriteRetries,
 	}
 	if !messages.MetaColumns {
@@ -35,7 +61,7 @@ func writerConfig(config Config) (w writer.Config, err error) {
 		w.Interpret = func(info schema.Info) schema.Info { return schema.AsCSV(info, schema.CSVOptions(messages.CSV)) }
 	case settings.FormatKoP:
 		w.Kafka = func(ctx context.Context, p pulsar.Partition, from pulsar.Position, visit func(pulsar.Position, []byte) bool) error {
-			return ingest.Reread(ctx, config.Backends.Broker, p, from, visit)
+			return ingest.Reread(ctx, backends.Broker, p, from, visit)
 		}
 	}
 	w.Compression, err = parquet.ParseCodec(string(s.Table.Compression))

@@ -15,6 +15,7 @@ import (
 	"github.com/offloader/offloader/internal/pulsar"
 	"github.com/offloader/offloader/internal/settings"
 	"github.com/offloader/offloader/internal/stat"
+	"github.com/offloader/offloader/internal/store"
 	"github.com/offloader/offloader/offload/internal/readapi"
 	"github.com/offloader/offloader/offload/internal/seal"
 	"github.com/offloader/offloader/reader"
@@ -89,15 +90,10 @@ func (s server) serve(ctx context.Context) error {
 func (s *service) readHandler(r *reader.Reader) (http.Handler, error) {
 	options := s.Settings.ReadService
 	sealer := &seal.Sealer{
-		Store: s.Backends.Store, Reader: r, Broker: s.Backends.Broker, Admin: s.Backends.Admin,
+		Store:   func(topic pulsar.Topic) store.Store { return s.Targets.For(topic).Store },
+		Refusal: func(topic pulsar.Topic) string { return s.Targets.For(topic).sealRefusal() },
+		Reader:  r, Broker: s.Backends.Broker, Admin: s.Backends.Admin,
 		Topic: s.topics.find, Timeout: options.SealTimeout, Workers: make(chan struct{}, s.Settings.Threads.HighPriority),
-	}
-	if s.Backends.LocalStore && !options.AllowLocalSeal {
-		sealer.Refusal = "storagePath is on a local disk, which may vanish with its machine; " +
-			"use HDFS, S3 or GCS, or set allowLocalSeal=true if the disk is durable"
-	}
-	if !s.Settings.Messages.MetaColumns {
-		sealer.Refusal = "with appendPulsarMetaField=false, tables lack the columns that give messages back; turn the topic's offloading off"
 	}
 	requests := s.shared.Metrics.Requests()
 	api := &readapi.Service{Reader: r, Sealer: sealer, Logger: s.Logger, Done: func(route string, name pulsar.Topic, outcome string) {

@@ -27,8 +27,10 @@ const onceTries = 4
 
 // Config is all that a service is made from.
 type Config struct {
+	// Settings is for the keys that hold for the process. A topic's are in its target.
 	Settings *settings.Settings
 	Backends *Backends
+	Targets  *Targets
 	Logger   *slog.Logger
 	// Registerer takes the service's metrics, and the stat service shows Gatherer's.
 	Registerer prometheus.Registerer
@@ -44,16 +46,13 @@ type service struct {
 
 func start(config Config, once bool) (*service, error) {
 	s := config.Settings
-	writing, err := writerConfig(config)
-	if err != nil {
-		return nil, err
-	}
 	shared := &ingest.Shared{
 		Broker: config.Backends.Broker, Admin: config.Backends.Admin,
 		Writers: writer.NewPool(s.Threads.Writer), Opening: make(chan struct{}, s.Threads.Core),
 		Metrics: stat.NewMetrics(config.Registerer),
 	}
 	if s.Container.Shared {
+		var err error
 		if shared.Pool, err = container.NewPool(s.Memory.Pool); err != nil {
 			return nil, err
 		}
@@ -61,12 +60,7 @@ func start(config Config, once bool) (*service, error) {
 		shared.Metrics.Gauge("pool_used_bytes", "Bytes of the shared pool that containers hold.",
 			func() int64 { return shared.Pool.Size() - shared.Pool.Free() })
 	}
-	template := ingest.Config{
-		Writer:       writing,
-		Subscription: s.Pulsar.Subscription, StartFrom: s.Topics.StartFrom, Container: s.Container, Retry: s.Retry,
-		CommitInterval: s.Table.MaxCommitInterval, CommitSize: s.Table.MaxCommitSize, Once: once,
-	}
-	topics := newTopics(shared, template, discovery.New(config.Backends.Admin, s), config.Logger)
+	topics := newTopics(shared, config.Targets, discovery.New(config.Backends.Admin, s), once, config.Logger)
 	return &service{Config: config, shared: shared, topics: topics}, nil
 }
 
@@ -78,14 +72,14 @@ func (s *service) close() error {
 }
 
 // Run offloads and serves until ctx ends, and then commits what it holds. It
-// fails only if it cannot listen, if the store is unfit, or in that last commit.
+// fails only if it cannot listen, if a store is unfit, or in that last commit.
 func Run(ctx context.Context, config Config) (err error) {
 	s, err := start(config, false)
 	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, s.close()) }()
-	r := s.Backends.NewReader(s.Settings, s.Logger)
+	r := s.Targets.NewReader()
 	defer r.Close()
 	s.shared.Metrics.Gauge("read_cache_bytes", "Bytes in the read cache.", r.CachedBytes)
 
@@ -100,11 +94,11 @@ func Run(ctx context.Context, config Config) (err error) {
 	for _, server := range servers {
 		group.Go(func() error { return server.serve(serving) })
 	}
+	for _, storage := range s.Targets.current.Load().storages {
+		group.Go(func() error { return ignoreEnd(running, storage.prove(running, s.Logger, 0)) })
+	}
 	group.Go(func() error {
 		defer stopServing()
-		if err := s.probeStore(running, 0); err != nil {
-			return ignoreEnd(running, err)
-		}
 		return s.topics.follow(running)
 	})
 	return group.Wait()
@@ -118,19 +112,22 @@ func RunOnce(ctx context.Context, config Config, progress func(committed, total 
 		return err
 	}
 	defer func() { err = errors.Join(err, s.close()) }()
-	if err := s.probeStore(ctx, onceTries); err != nil {
-		return err
+	for _, storage := range s.Targets.current.Load().storages {
+		if err := storage.prove(ctx, s.Logger, onceTries); err != nil {
+			return err
+		}
 	}
 	return s.topics.once(ctx, progress)
 }
 
-// probeStore proves that commits on the store are safe, before any is made.
-func (s *service) probeStore(ctx context.Context, tries int) error {
-	return retry(ctx, s.Logger, "cannot reach the store", tries, func() (final bool, err error) {
-		if err = store.Probe(ctx, s.Backends.Store, archive.SideRoot); err != nil {
-			err = fmt.Errorf("check the store at %s: %w", s.Backends.Store.URL("."), err)
+// prove checks that commits on the store are safe. Its topics wait for that.
+func (s *Storage) prove(ctx context.Context, log *slog.Logger, tries int) error {
+	return retry(ctx, log, "cannot reach the store", tries, func() (final bool, err error) {
+		if err := store.Probe(ctx, s.Store, archive.SideRoot); err != nil {
+			return store.IsPermanent(err), fmt.Errorf("check the store at %s: %w", s.Store.URL("."), err)
 		}
-		return store.IsPermanent(err), err
+		close(s.proven)
+		return true, nil
 	})
 }
 

@@ -17,10 +17,12 @@ import (
 
 // topics runs the topics that discovery finds, and lets go of the others.
 type topics struct {
-	shared   *ingest.Shared
-	template ingest.Config
-	finder   *discovery.Finder
-	log      *slog.Logger
+	shared  *ingest.Shared
+	targets *Targets
+	// oneOff makes each topic end at its present end.
+	oneOff bool
+	finder *discovery.Finder
+	log    *slog.Logger
 	// search asks for a search at once. The channel sent is closed after it.
 	search chan chan struct{}
 	ended  sync.WaitGroup
@@ -32,13 +34,14 @@ type topics struct {
 
 type topic struct {
 	*ingest.Topic
+	target  *Target
 	retrier *seal.Retrier
 	stop    context.CancelFunc
 }
 
-func newTopics(shared *ingest.Shared, template ingest.Config, finder *discovery.Finder, log *slog.Logger) *topics {
+func newTopics(shared *ingest.Shared, targets *Targets, finder *discovery.Finder, oneOff bool, log *slog.Logger) *topics {
 	t := &topics{
-		shared: shared, template: template, finder: finder, log: log,
+		shared: shared, targets: targets, oneOff: oneOff, finder: finder, log: log,
 		search: make(chan chan struct{}), running: map[pulsar.Topic]*topic{},
 	}
 	shared.Metrics.Gauge("topics", "Topics that are being offloaded.", func() int64 {
@@ -140,18 +143,24 @@ func (t *topics) reconcile(ctx context.Context, found discovery.Topics) (started
 func (t *topics) start(service context.Context, name pulsar.Topic, partitions []int32) *topic {
 	ctx, stop := context.WithCancel(service)
 	retrier := seal.NewRetrier(t.shared.Admin, name, t.log)
-	config := t.template
-	config.Writer.Archive.Topic = name
+	target := t.targets.For(name)
+	config := target.ingestConfig(name)
+	config.Once = t.oneOff
 	// A seal fails unheard when the broker or this daemon goes down, and then comes an attachment.
 	config.Attached = retrier.Kick
-	started := &topic{Topic: ingest.NewTopic(t.shared, config, t.log), retrier: retrier, stop: stop}
+	started := &topic{Topic: ingest.NewTopic(t.shared, config, t.log), target: target, retrier: retrier, stop: stop}
 	started.SetPartitions(partitions)
 	if !config.Once {
 		t.ended.Go(func() { retrier.Run(ctx, started.Partitions) })
 	}
 	t.ended.Go(func() {
 		defer stop()
-		err := started.Run(ctx)
+		var err error
+		select {
+		case <-target.proven:
+			err = started.Run(ctx)
+		case <-ctx.Done():
+		}
 		t.mu.Lock()
 		defer t.mu.Unlock()
 		delete(t.running, name)
