@@ -39,12 +39,22 @@ final class Seal {
         batchEntries = Math.max(1, Math.min(MAX_BATCH_ENTRIES, BATCH_BYTES / meanBytes));
     }
 
-    /** Succeeds only once the sidecar has said that the ledger is sealed. */
+    /** Succeeds only once the sidecar has said that the ledger is sealed, and has opened it as a read would. */
     CompletableFuture<Void> run() {
         if (!source.isClosed()) {
             throw new IllegalStateException("it is still open");
         }
-        return digestFrom(0).thenCompose(done -> offer(takeGathered())).whenComplete((done, error) -> gathered.release());
+        return digestFrom(0).thenCompose(done -> offer(takeGathered())).thenCompose(sealed -> confirm())
+                .whenComplete((done, error) -> gathered.release());
+    }
+
+    /** Any server at a mistaken URL might answer a PUT with 204, and the broker drops its copy on our word. */
+    private CompletableFuture<Void> confirm() {
+        return sidecar.describe(ledger).thenAccept(sealed -> {
+            if (sealed.entries() != entries) {
+                throw Sidecar.malformed("it seals " + sealed.entries() + " entries of a ledger of " + entries);
+            }
+        });
     }
 
     private CompletableFuture<Void> digestFrom(long first) {

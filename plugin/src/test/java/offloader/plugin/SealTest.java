@@ -24,15 +24,23 @@ import org.apache.bookkeeper.client.api.LedgerEntry;
 import org.apache.bookkeeper.client.api.ReadHandle;
 import org.apache.bookkeeper.client.impl.LedgerEntriesImpl;
 import org.apache.bookkeeper.client.impl.LedgerEntryImpl;
+import org.junit.jupiter.api.BeforeEach;
 import org.junit.jupiter.api.Test;
 
 final class SealTest extends PluginFixture {
     private static final String SEAL = "PUT /v1/ledgers/7/seal" + QUERY;
     private static final String RESIDUE = "PUT /v1/ledgers/7/residue" + QUERY;
+    private static final String DESCRIBE = "GET /v1/ledgers/7" + QUERY;
     private static final LongFunction<byte[]> SMALL = id -> ("entry " + id).getBytes();
 
     private final List<Long> batchSizes = new CopyOnWriteArrayList<>();
     private UnaryOperator<CompletableFuture<LedgerEntries>> fault = UnaryOperator.identity();
+    private volatile long offered;
+
+    @BeforeEach
+    void acceptSeals() {
+        wantOnce();
+    }
 
     /** A closed ledger whose entries, like BookKeeper's, start some way into their buffers. */
     @SuppressWarnings("try") // BookKeeper's Handle.close declares InterruptedException.
@@ -53,6 +61,7 @@ final class SealTest extends PluginFixture {
     }
 
     private CompletableFuture<Void> seal(long count, LongFunction<byte[]> content) {
+        offered = count;
         return offloader.offload(bookKeeper(count, content), ATTEMPT, TOPIC);
     }
 
@@ -67,7 +76,15 @@ final class SealTest extends PluginFixture {
     }
 
     private void wantOnce(long... wanted) {
-        stub.handler = call -> call.reply(stub.calls.size() == 1 ? 200 : 204, stub.calls.size() == 1 ? ids(wanted) : new byte[0]);
+        stub.handler = call -> {
+            if (call.line().equals(DESCRIBE)) {
+                call.reply(200, "{\"entries\": " + offered + ", \"length\": 1}");
+            } else if (stub.calls.size() == 1 && wanted.length > 0) {
+                call.reply(200, ids(wanted));
+            } else {
+                call.reply(204, "");
+            }
+        };
     }
 
     private List<String> lines() {
@@ -81,7 +98,7 @@ final class SealTest extends PluginFixture {
         String wrongChecksum = "0e01 deadbeef";
         List<String> stored = List.of(message, wrongChecksum + message, metadata + message, metadata + wrongChecksum + message, "");
         await(seal(stored.size(), id -> hex(stored.get((int) id))));
-        assertEquals(List.of(SEAL), lines());
+        assertEquals(List.of(SEAL, DESCRIBE), lines());
         assertArrayEquals(hex("00000009 e3069283 00 00000000" + "00000009 e3069283 01 00000000"
                 + "00000009 e3069283 00 00000008" + metadata + "00000009 e3069283 01 00000008" + metadata
                 + "00000000 00000000 00 00000000"), stub.calls.get(0).body());
@@ -91,7 +108,7 @@ final class SealTest extends PluginFixture {
     void wantedEntriesAreSentRawAndTheSealIsRepeated() throws Exception {
         wantOnce(249, 0, 3, 3, 99, 100);
         await(seal(250, SMALL));
-        assertEquals(List.of(SEAL, RESIDUE, SEAL), lines());
+        assertEquals(List.of(SEAL, RESIDUE, SEAL, DESCRIBE), lines());
         assertEquals(250 * 13, stub.calls.get(0).body().length);
         assertArrayEquals(rawEntries(SMALL, 0, 3, 99, 100, 249), stub.calls.get(1).body());
         assertArrayEquals(stub.calls.get(0).body(), stub.calls.get(2).body());
@@ -136,6 +153,15 @@ final class SealTest extends PluginFixture {
         assertFails(seal(3, SMALL), "status 202");
         stub.handler = call -> call.fail(409, "refused", "set allowLocalSeal");
         assertFails(seal(3, SMALL), "cannot seal ledger 7 of t/ns/persistent/a%3Ab+c: set allowLocalSeal (refused)");
+    }
+
+    @Test
+    void aServerThatAgreesToEverythingSealsNothing() {
+        stub.handler = call -> call.reply(204, "");
+        assertFails(seal(3, SMALL), "check that sidecarUrl");
+        stub.handler = call -> call.reply(call.line().equals(SEAL) ? 204 : 200,
+                call.line().equals(SEAL) ? "" : "{\"entries\": 2, \"length\": 1}");
+        assertFails(seal(3, SMALL), "it seals 2 entries of a ledger of 3");
     }
 
     @Test
