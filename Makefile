@@ -12,10 +12,16 @@ TEST := $(RACE) go test -vet=off -p 3
 GOLANGCI_LINT := .cache/golangci-lint-$(GOLANGCI_LINT_VERSION)/bin/golangci-lint
 PYTHON_TOOLS := .cache/python-tools
 
-.PHONY: build lint lint-go lint-python test test-all demo bench fuzz clean
+.PHONY: build plugin lint lint-go lint-python test test-all demo bench fuzz clean
 
 build: | need-go
 	CGO_ENABLED=0 go build -trimpath -o bin/offloader ./cmd/offloader
+
+# The plugin's tests are part of make test.
+plugin: | need-javac need-mvn
+	mvn --batch-mode --quiet --file plugin/pom.xml -Dmaven.test.skip package
+	mkdir -p bin
+	cp plugin/target/offloader-plugin.nar bin/
 
 lint: lint-go lint-python
 
@@ -36,7 +42,7 @@ test: | need-go need-javac need-mvn need-python3
 test-all: | need-go need-javac need-mvn need-python3
 	$(TEST) -timeout 90m -tags e2e,slow ./...
 
-demo: | need-go need-java need-mvn need-python3
+demo: | need-go need-javac need-mvn need-python3
 	go run ./test/demo
 
 # For example: make bench BENCHFLAGS='-only ingest -messages 200000'
@@ -54,7 +60,7 @@ fuzz: | need-go
 
 # data/ may hold real tables, so it stays.
 clean:
-	rm -rf bin .cache
+	rm -rf bin .cache plugin/target
 
 # Building it takes minutes, so conda-forge's build comes first.
 $(GOLANGCI_LINT): | need-go
@@ -70,8 +76,7 @@ $(PYTHON_TOOLS)/.installed: test/clients/python/requirements.txt test/clients/py
 	touch $@
 
 prerequisite-go := Go
-prerequisite-java := a JDK, version 17 or later
-prerequisite-javac := $(prerequisite-java)
+prerequisite-javac := a JDK, version 17 or later
 prerequisite-mvn := Maven
 prerequisite-python3 := Python 3.11 or later
 

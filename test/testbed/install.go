@@ -29,13 +29,22 @@ func require(programs ...string) error {
 }
 
 // run runs a program to its end. Its output is part of any error.
-func run(program string, args ...string) error {
-	cmd := exec.Command(program, args...)
+func run(program string, args ...string) error { return finish(exec.Command(program, args...)) }
+
+func finish(cmd *exec.Cmd) error {
 	cmd.Dir = Root()
 	if output, err := cmd.CombinedOutput(); err != nil {
-		return fmt.Errorf("%s: %w\n%s", program, err, tail(string(output)))
+		return fmt.Errorf("%s: %w\n%s", cmd.Args[0], err, tail(string(output)))
 	}
 	return nil
+}
+
+// Maven runs goals of a pom file. Its output is part of any error.
+func Maven(pom string, args ...string) error {
+	cmd := exec.Command("mvn", append([]string{"--batch-mode", "--quiet", "--file", pom}, args...)...)
+	cmd.Env = append(os.Environ(), "MAVEN_OPTS="+strings.Join(append(QuickJVM(), os.Getenv("MAVEN_OPTS")), " "))
+	// Maven's local repository is not safe for concurrent downloads.
+	return locked("maven", func() error { return finish(cmd) })
 }
 
 // locked runs work while no other process or goroutine holds the same name.
@@ -92,12 +101,11 @@ func MavenClasspath(pom string, properties ...string) (string, error) {
 	}
 	name := filepath.Base(filepath.Dir(pom)) + "-jars"
 	dir, err := Install(name, strings.Join(properties, " "), []string{pom}, func(dir string) error {
-		args := []string{"--batch-mode", "--quiet", "--file", pom, "dependency:copy-dependencies", "-DoutputDirectory=" + dir}
+		args := []string{"dependency:copy-dependencies", "-DoutputDirectory=" + dir}
 		for _, property := range properties {
 			args = append(args, "-D"+property)
 		}
-		// Maven's local repository is not safe for concurrent downloads.
-		return locked("maven", func() error { return run("mvn", args...) })
+		return Maven(pom, args...)
 	})
 	return filepath.Join(dir, "*"), err
 }

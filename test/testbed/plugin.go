@@ -60,21 +60,29 @@ func buildPlugin() (string, error) {
 		return "", err
 	}
 	dir, err := Install("plugin", "", inputs, func(dir string) error {
-		copied := filepath.Join(dir, "pom.xml")
-		content, err := os.ReadFile(pom)
-		if err = errors.Join(err, os.WriteFile(copied, content, 0o644), os.CopyFS(filepath.Join(dir, "src", "main"), os.DirFS(sources))); err != nil {
+		copied, err := CopyPlugin(dir, "main")
+		if err != nil {
 			return err
 		}
-		err = locked("maven", func() error {
-			return run("mvn", "--batch-mode", "--quiet", "--file", copied, "-Dmaven.test.skip", "package")
-		})
-		if err != nil {
+		if err := Maven(copied, "-Dmaven.test.skip", "package"); err != nil {
 			return err
 		}
 		return errors.Join(os.Mkdir(filepath.Join(dir, "offloaders"), 0o755),
 			os.Rename(filepath.Join(dir, "target", nar), filepath.Join(dir, "offloaders", nar)))
 	})
 	return filepath.Join(dir, "offloaders"), err
+}
+
+// CopyPlugin copies the plugin's pom and some folders of its src into dir, and
+// returns the pom's path.
+func CopyPlugin(dir string, folders ...string) (pom string, err error) {
+	pom = filepath.Join(dir, "pom.xml")
+	content, err := os.ReadFile(Root("plugin", "pom.xml"))
+	err = errors.Join(err, os.WriteFile(pom, content, 0o644))
+	for _, folder := range folders {
+		err = errors.Join(err, os.CopyFS(filepath.Join(dir, "src", folder), os.DirFS(Root("plugin", "src", folder))))
+	}
+	return pom, err
 }
 
 // SetOffloadPolicy calls a route of a namespace's offload policies, such as

@@ -46,7 +46,7 @@ record Consume(JsonNode options, int expected, long deadline) {
     private List<Received> read(PulsarClient client) throws IOException, TimeoutException {
         var builder = client.newReader()
                 .topic(options.get("topic").asText())
-                .startMessageId(MessageId.earliest)
+                .startMessageId(seeks() ? MessageId.latest : MessageId.earliest)
                 .startMessageIdInclusive();
         if (options.has("decrypt")) {
             builder.cryptoKeyReader(new Keys());
@@ -67,7 +67,7 @@ record Consume(JsonNode options, int expected, long deadline) {
                 .topic(options.get("topic").asText())
                 .subscriptionName(options.get("subscription").asText())
                 .subscriptionType(SubscriptionType.valueOf(options.path("type").asText("Exclusive")))
-                .subscriptionInitialPosition(SubscriptionInitialPosition.Earliest)
+                .subscriptionInitialPosition(seeks() ? SubscriptionInitialPosition.Latest : SubscriptionInitialPosition.Earliest)
                 .startMessageIdInclusive();
         if (options.has("decrypt")) {
             builder.cryptoKeyReader(new Keys());
@@ -101,6 +101,11 @@ record Consume(JsonNode options, int expected, long deadline) {
                 throw new TimeoutException("received " + received.size() + " of " + expected + " messages");
             }
         }
+    }
+
+    /** Whoever seeks starts at the end, since messages that are on their way can still arrive after a seek. */
+    private boolean seeks() {
+        return options.has("seekId") || options.has("seekTime");
     }
 
     private MessageId seekId() throws IOException {
