@@ -15,6 +15,9 @@ var (
 	// ErrMarkMoved means that a mark was not where a commit expected it: another
 	// writer has advanced it. Nothing was committed.
 	ErrMarkMoved = errors.New("another writer has moved the table's position")
+	// ErrFileGone means that a file which a commit would replace is no longer
+	// live: another writer has replaced it. Nothing was committed.
+	ErrFileGone = errors.New("another writer has replaced the file")
 	// ErrUnsafe means that the table is in a state that we cannot safely use,
 	// such as with a feature that we lack. Trying again cannot help. The error
 	// that wraps it names the cause and the remedy.
@@ -61,6 +64,17 @@ type Table interface {
 	PartitionBy(ctx context.Context, columns []string) error
 	// Append adds files, which may be none, and moves marks, all or nothing.
 	Append(ctx context.Context, files []NewFile, moves []Move) error
+	// Replace swaps live files for new ones and moves marks, all or nothing.
+	// Rivals' appends do not conflict with it.
+	Replace(ctx context.Context, r Replacement) error
+	// Audit is a Refresh that also makes sure that the commits which this handle
+	// has seen lately are still there: an engine that commits unsafely can overwrite
+	// one. The state is then the store's, whose marks may have gone back.
+	Audit(ctx context.Context) error
+	// Tidy deletes the history that the table's own properties no longer keep, and
+	// the files that nothing it keeps refers to. It writes and deletes nothing if
+	// there is none, or if the table is unwritable. It may stop anywhere.
+	Tidy(ctx context.Context, t Tidying) (Tidied, error)
 }
 
 // Snapshot is one immutable state of a table.
@@ -73,7 +87,8 @@ type Snapshot interface {
 	// Files lists the live data files in no particular order. The caller must
 	// not change the slice.
 	Files(ctx context.Context) ([]File, error)
-	// Unwritable is nil, or the ErrUnsafe that any commit would return.
+	// Unwritable is nil, or the ErrUnsafe that any commit would return. That
+	// wraps an [*Edit] if there is one and nothing else is wrong.
 	Unwritable() error
 }
 

@@ -66,7 +66,7 @@ type remove struct {
 	Size                 *int64  `json:"size,omitempty"`
 }
 
-// commitInfo is only ever written, since other engines may put anything in it.
+// commitInfo is what we write. Other engines may put anything in theirs; see origin.
 type commitInfo struct {
 	Timestamp     int64             `json:"timestamp"`
 	Operation     string            `json:"operation"`
@@ -76,6 +76,9 @@ type commitInfo struct {
 	// TxnID makes the bytes of a commit unique, so that reading them back tells
 	// ours from a rival's.
 	TxnID string `json:"txnId"`
+	// Parent is the fingerprint of the commit before, as we saw it. Only our
+	// commits have one.
+	Parent string `json:"offloaderParent"`
 }
 
 // textMap is a map whose values may be null.

@@ -86,22 +86,12 @@ func TestTombstonesStayUntilTheyExpire(t *testing.T) {
 	w.Pass(6 * day)
 	w.appendUpTo(handle, 5)
 	w.wantText(w.rowsAsJSON(6), tombstone)
-	w.Pass(day)
+	w.Pass(day + vacuumSlack)
 	names := w.appendUpTo(handle, 7)
 	if rows := w.rowsAsJSON(8); strings.Contains(rows, "shard=3/1") {
 		t.Errorf("the removed file is still in %s", rows)
 	}
 	w.WantEverywhere(handle, marks{"m": {7}}, names[1:]...)
-}
-
-func TestACheckpointFollowsTheLogWhenOurCommitWasOverwritten(t *testing.T) {
-	w := newWorld(t)
-	handle, _ := w.create("delta.checkpointInterval", "3")
-	w.appendUpTo(handle, 2)
-	w.put(commitName(1), addLine("theirs"))
-	w.appendUpTo(handle, 3)
-	w.prune(3)
-	w.Want(w.Open().Snapshot(), marks{"m": {3}}, "theirs", "2", "3")
 }
 
 func TestAFailedCheckpointFailsNoCommitAndIsMadeUpFor(t *testing.T) {

@@ -77,8 +77,8 @@ func (l *tableLog) writeRows(ctx context.Context, file *parquet.Writer, s *snaps
 		defer batch.Reset()
 		return file.Write(batch)
 	}
-	retention := s.definition.interval("delta.deletedFileRetentionDuration", defaultTombstoneRetention, forever)
-	survivors := reconciler{paths: l.paths, expiredUpTo: l.Now().Add(-retention).UnixMilli(), seen: map[actionKey]bool{}}
+	expired := l.Now().Add(-s.definition.tombstoneRetention()).Add(-vacuumSlack)
+	survivors := reconciler{paths: l.paths, expiredUpTo: expired.UnixMilli(), seen: map[actionKey]bool{}}
 	offer := func(a action, fromCommit bool) error {
 		for _, row := range survivors.rowsFor(a, fromCommit) {
 			appendRow(batch, row)
@@ -94,7 +94,11 @@ func (l *tableLog) writeRows(ctx context.Context, file *parquet.Writer, s *snaps
 		}
 		return l.readCommit(ctx, version)
 	}
+	var chain chainCheck
 	err := eachCommit(ctx, read, s.version, s.version-from.version, -1, func(c commit) error {
+		if err := chain.precede(c); err != nil {
+			return err
+		}
 		for _, a := range slices.Backward(c.actions) {
 			if err := offer(a, true); err != nil {
 				return err

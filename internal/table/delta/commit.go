@@ -20,7 +20,24 @@ func (h *handle) Append(ctx context.Context, files []table.NewFile, moves []tabl
 	return h.commit(ctx, func(s *state) (*change, error) { return planAppend(s, files, moves, h.log.Now()) })
 }
 
+func (h *handle) Replace(ctx context.Context, r table.Replacement) error {
+	// Rows that were merged with others can no longer be taken back.
+	if err := h.Audit(ctx); err != nil {
+		return err
+	}
+	return h.commitDespiteEdits(ctx, func(s *state) (*change, error) { return planReplace(s, r, h.log.Now()) })
+}
+
 func (h *handle) commit(ctx context.Context, plan planner) error {
+	return h.commitDespiteEdits(ctx, func(s *state) (*change, error) {
+		if err := s.edit(); err != nil {
+			return nil, err
+		}
+		return plan(s)
+	})
+}
+
+func (h *handle) commitDespiteEdits(ctx context.Context, plan planner) error {
 	var due *snapshot
 	err := h.exclusively(ctx, func() error {
 		if err := h.race(ctx, plan); err != nil || !h.owesCheckpoint {
@@ -95,7 +112,7 @@ func (h *handle) prepare(ctx context.Context, plan planner) (*change, error) {
 		}
 	}
 	tryPlan := func() (*change, error) {
-		if err := h.state.unwritable(); err != nil {
+		if err := h.state.unfit(); err != nil {
 			return nil, err
 		}
 		return plan(h.state)

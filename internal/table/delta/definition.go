@@ -95,6 +95,11 @@ func (d *definition) logRetention() time.Duration {
 	return d.interval("delta.logRetentionDuration", defaultLogRetention, 0)
 }
 
+// tombstoneRetention is how long a replaced file stays for those who still read it.
+func (d *definition) tombstoneRetention() time.Duration {
+	return d.interval("delta.deletedFileRetentionDuration", defaultTombstoneRetention, forever)
+}
+
 var intervalUnits = map[string]time.Duration{
 	"nanosecond": time.Nanosecond, "microsecond": time.Microsecond, "millisecond": time.Millisecond,
 	"second": time.Second, "minute": time.Minute, "hour": time.Hour, "day": day, "week": 7 * day,

@@ -9,10 +9,13 @@ import (
 	"github.com/offloader/offloader/internal/table"
 )
 
+var hashSeed = maphash.MakeSeed()
+
 // liveFile is what stays in memory of an add. The rest of it is read from the
 // log again when a checkpoint needs it.
 type liveFile struct {
 	relative   string
+	logged     string            // as the add spelt it, which a remove must repeat
 	partition  map[string]string // shared by the files of a partition
 	size, rows int64
 	ranges     []table.Range // by place among the indexed columns

@@ -18,6 +18,9 @@ const (
 	shortPause = 5 * time.Second
 	// After longPause a writer also looks at what follows its last commit.
 	longPause = 10 * time.Minute
+
+	// auditedCommits is how far back a listing is compared with what we saw.
+	auditedCommits = 128
 )
 
 // handle is an open table.
@@ -67,6 +70,13 @@ func (h *handle) Refresh(ctx context.Context) error {
 	return h.exclusively(ctx, func() error { return h.refresh(ctx) })
 }
 
+func (h *handle) Audit(ctx context.Context) error {
+	return h.exclusively(ctx, func() error {
+		h.distrust()
+		return h.refresh(ctx)
+	})
+}
+
 // pausedSince reports whether pause has gone by, or half the log's retention.
 func (h *handle) pausedSince(then time.Time, pause time.Duration) bool {
 	elapsed := h.log.wallClock().Sub(then)
@@ -104,12 +114,19 @@ func (h *handle) follow(ctx context.Context) error {
 // afresh if they do not lead on from ours.
 func (h *handle) followListing(ctx context.Context) error {
 	began := h.log.wallClock()
-	found, err := h.log.list(ctx, h.state.version)
+	oldest := h.state.version - max(int64(len(h.state.sizes))-1, 0)
+	found, err := h.log.list(ctx, oldest)
 	if err != nil {
 		return err
 	}
-	if size, listed := found.commitSizes[h.state.version]; !listed || size != h.state.head.size {
+	if _, listed := found.commitSizes[h.state.version]; !listed || len(h.state.sizes) == 0 {
 		return h.reload(ctx)
+	}
+	for i, seen := range h.state.sizes {
+		if size, listed := found.commitSizes[oldest+int64(i)]; listed && size != seen {
+			h.log.Logger.Warn("Another engine has overwritten a commit", "table", h.log.url, "version", oldest+int64(i))
+			return h.reload(ctx)
+		}
 	}
 	if found.latest > h.state.version {
 		if err := h.confirm(ctx); err != nil {

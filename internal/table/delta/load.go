@@ -54,10 +54,10 @@ func (l *tableLog) loadOnce(ctx context.Context) (s *state, err error) {
 			skipped = cmp.Or(skipped, err)
 			return err
 		}
-		if _, listed := found.commitSizes[s.version]; listed && s.version == found.latest {
-			body, err := l.readCommit(ctx, s.version)
-			s.head = fingerprintOf(body)
-			return err
+		if _, listed := found.commitSizes[s.version]; listed {
+			if err := l.lookBack(ctx, s); err != nil {
+				return err
+			}
 		}
 		if err := l.replay(ctx, s, found.latest); err != nil {
 			return err

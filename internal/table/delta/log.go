@@ -4,7 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"hash/maphash"
+	"hash/crc32"
 	"io"
 	"io/fs"
 	"path"
@@ -16,6 +16,7 @@ import (
 )
 
 const (
+	logFolder = "_delta_log"
 	// maxCommitSize is far above a commit that rewrites 100,000 files.
 	maxCommitSize = 1 << 30
 	// readAhead is how many commits are fetched at once.
@@ -31,7 +32,7 @@ type tableLog struct {
 
 func (f *format) logAt(root string) *tableLog {
 	url := f.store.URL(root)
-	return &tableLog{format: f, dir: path.Join(root, "_delta_log"), url: url, paths: newPaths(root, url)}
+	return &tableLog{format: f, dir: path.Join(root, logFolder), url: url, paths: newPaths(root, url)}
 }
 
 func (l *tableLog) name(base string) string { return l.dir + "/" + base }
@@ -53,18 +54,19 @@ func (l *tableLog) list(ctx context.Context, from int64) (listing, error) {
 // fingerprint tells a commit file from another of the same version.
 type fingerprint struct {
 	size int64
-	hash uint64
+	hash uint32
 }
 
-var hashSeed = maphash.MakeSeed()
+func (f fingerprint) String() string { return fmt.Sprintf("%d-%08x", f.size, f.hash) }
 
 func fingerprintOf(body []byte) fingerprint {
-	return fingerprint{int64(len(body)), maphash.Bytes(hashSeed, body)}
+	return fingerprint{int64(len(body)), crc32.ChecksumIEEE(body)}
 }
 
 type commit struct {
 	version     int64
 	fingerprint fingerprint
+	origin      origin
 	actions     []action
 }
 
@@ -73,7 +75,7 @@ func newCommit(version int64, body []byte) (commit, error) {
 	if err != nil {
 		return commit{}, errUnsafe("commit %s is malformed (%v): restore that file, or move the table aside", commitName(version), err)
 	}
-	return commit{version, fingerprintOf(body), actions}, nil
+	return commit{version, fingerprintOf(body), originOf(body), actions}, nil
 }
 
 // read returns a file of the log whole, unless it is larger than limit.
@@ -147,6 +149,7 @@ func (l *tableLog) replay(ctx context.Context, s *state, to int64) error {
 // After an error the commit may exist or may still appear.
 func (l *tableLog) extend(ctx context.Context, s *state, c *change) (won bool, err error) {
 	c.info.Timestamp, c.info.EngineInfo, c.info.TxnID = l.Now().UnixMilli(), l.Engine, uuid.NewString()
+	c.info.Parent = s.head.String()
 	body, err := encodeCommit(c.info, c.actions)
 	if err != nil {
 		return false, err
@@ -159,7 +162,7 @@ func (l *tableLog) extend(ctx context.Context, s *state, c *change) (won bool, e
 	if err != nil {
 		return false, fmt.Errorf("commit %d may not have landed: %w", version, err)
 	}
-	s.advance(commit{version, fingerprintOf(body), c.actions})
+	s.advance(commit{version, fingerprintOf(body), origin{c.info.Operation, c.info.Parent}, c.actions})
 	l.recent.put(l.commitKey(s.definition, version), body)
 	return true, nil
 }

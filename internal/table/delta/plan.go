@@ -124,12 +124,78 @@ func planAppend(s *state, files []table.NewFile, moves []table.Move, now time.Ti
 	if len(files) == 0 && len(moves) == 0 {
 		return nil, nil
 	}
+	actions, err := s.additions(files, moves, true, now)
+	if err != nil {
+		return nil, err
+	}
+	return &change{
+		info:    commitInfo{Operation: "WRITE", Parameters: map[string]string{"mode": "Append"}, IsBlindAppend: true},
+		actions: actions,
+	}, nil
+}
+
+// planReplace returns nil if there is nothing to commit.
+func planReplace(s *state, r table.Replacement, now time.Time) (*change, error) {
+	err := s.edit()
+	edit, _ := errors.AsType[*table.Edit](err)
+	info := commitInfo{Operation: "OPTIMIZE", Parameters: map[string]string{}}
+	switch {
+	case r.Settles != nil && edit == nil:
+		return nil, nil // a rival has settled it
+	case r.Settles != nil && r.Settles.Same(edit):
+		info.Operation = settleOperation
+	case err != nil:
+		return nil, err
+	case len(r.Removed)+len(r.Added)+len(r.Moves) == 0:
+		return nil, nil
+	case r.DropsRows:
+		info.Operation = "DELETE"
+	}
+	if r.DropsRows && len(r.Removed) > 0 && strings.EqualFold(s.definition.Properties["delta.appendOnly"], "true") {
+		return nil, errUnsafe("delta.appendOnly forbids the removal of rows: unset that property, or set dataManagedByPulsar=false")
+	}
+	actions, err := s.additions(r.Added, r.Moves, r.DropsRows, now)
+	if err != nil {
+		return nil, err
+	}
+	removals, err := s.removals(r.Removed, r.DropsRows, now)
+	return &change{info: info, actions: append(removals, actions...)}, err
+}
+
+func (s *state) removals(files []table.File, dataChange bool, now time.Time) (actions []action, err error) {
+	wanted := make(map[string]bool, len(files))
+	for _, file := range files {
+		wanted[strings.TrimPrefix(file.Path, s.paths.prefix)] = true
+	}
+	for _, file := range s.files.list() {
+		if !wanted[file.relative] {
+			continue
+		}
+		delete(wanted, file.relative)
+		values := textMap{}
+		for _, name := range s.definition.PartitionColumns {
+			if values[name] = nil; file.partition[name] != "" {
+				values[name] = new(file.partition[name])
+			}
+		}
+		actions = append(actions, action{Remove: &remove{
+			Path: file.logged, DeletionTimestamp: new(now.UnixMilli()), DataChange: dataChange,
+			ExtendedFileMetadata: new(true), PartitionValues: values, Size: &file.size,
+		}})
+	}
+	for name := range wanted {
+		return nil, fmt.Errorf("%w: %q", table.ErrFileGone, name)
+	}
+	return actions, nil
+}
+
+func (s *state) additions(files []table.NewFile, moves []table.Move, dataChange bool, now time.Time) ([]action, error) {
 	actions, err := s.marks.txns(moves, now.UnixMilli())
 	if err != nil {
 		return nil, err
 	}
 	for _, file := range files {
-		added := &add{Size: file.Size, ModificationTime: now.UnixMilli(), DataChange: true}
+		added := &add{Size: file.Size, ModificationTime: now.UnixMilli(), DataChange: dataChange}
 		if file.Size <= 0 || file.Rows < 0 {
 			return nil, fmt.Errorf("file %q cannot have %d rows in %d bytes", file.Path, file.Rows, file.Size)
 		}
@@ -144,10 +210,7 @@ func planAppend(s *state, files []table.NewFile, moves []table.Move, now time.Ti
 		}
 		actions = append(actions, action{Add: added})
 	}
-	return &change{
-		info:    commitInfo{Operation: "WRITE", Parameters: map[string]string{"mode": "Append"}, IsBlindAppend: true},
-		actions: actions,
-	}, nil
+	return actions, nil
 }
 
 func (d *definition) partitionValues(file table.NewFile) (textMap, error) {

@@ -13,6 +13,8 @@ type state struct {
 	version int64
 	// head identifies the commit file of that version.
 	head fingerprint
+	// sizes are those of the last commit files, up to that one.
+	sizes []int64
 	// doubtful says that the log may not include that commit.
 	doubtful bool
 	// checkpoint is the last version at which one was found or attempted.
@@ -25,6 +27,7 @@ type state struct {
 	definition *definition
 	marks      markSet
 	files      fileSet
+	edits      edits
 
 	// verdict is on the protocol and the definition.
 	verdict verdict
@@ -38,10 +41,17 @@ func newState(p paths, indexed []string) *state {
 
 // advance applies the next commit.
 func (s *state) advance(c commit) {
+	s.noteEdits(c)
 	for _, a := range c.actions {
 		s.apply(a)
 	}
+	s.reach(c)
+}
+
+// reach makes a commit the state's last.
+func (s *state) reach(c commit) {
 	s.version, s.head = c.version, c.fingerprint
+	s.sizes = append(s.sizes[max(len(s.sizes)+1-auditedCommits, 0):], c.fingerprint.size)
 }
 
 func (s *state) apply(a action) {
@@ -66,7 +76,7 @@ func (s *state) apply(a action) {
 }
 
 func (s *state) addFile(a *add) {
-	file := liveFile{relative: s.paths.relative(a.Path), partition: s.files.partition(a.PartitionValues), size: a.Size}
+	file := liveFile{relative: s.paths.relative(a.Path), logged: a.Path, partition: s.files.partition(a.PartitionValues), size: a.Size}
 	file.rows, file.ranges = readStats(a.Stats, s.indexed)
 	s.files.add(file)
 	if a.DeletionVector != nil && s.vectors == nil {
@@ -97,6 +107,9 @@ func (s *state) unreadable() error {
 	return cmp.Or(s.verdict.unreadable, s.vectors, s.definition.malformed)
 }
 
-func (s *state) unwritable() error {
+func (s *state) unwritable() error { return cmp.Or(s.unfit(), s.edit()) }
+
+// unfit is what even a commit that settles an edit cannot get past.
+func (s *state) unfit() error {
 	return cmp.Or(s.unreadable(), s.replaced(), s.rewound, s.gap, s.verdict.unwritable)
 }

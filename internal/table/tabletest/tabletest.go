@@ -32,7 +32,7 @@ type Setup struct {
 // Run runs every case. Each call of newFormat stands for one process. The format
 // must commit through [store.Store.Create], which is where faults are injected.
 func Run(t *testing.T, newFormat func(Setup) table.Format) {
-	for _, c := range slices.Concat(contentCases, raceCases) {
+	for _, c := range slices.Concat(contentCases, raceCases, upkeepCases) {
 		t.Run(c.name, func(t *testing.T) { c.run(NewWorld(t, newFormat)) })
 	}
 }
@@ -54,7 +54,10 @@ type World struct {
 
 // NewWorld returns a world with an empty store in memory.
 func NewWorld(tb testing.TB, newFormat func(Setup) table.Format) *World {
-	return &World{TB: tb, Store: memory.New(), newFormat: newFormat}
+	objects := memory.New()
+	w := &World{TB: tb, Store: objects, newFormat: newFormat}
+	objects.Now = w.Now
+	return w
 }
 
 // Now is the world's time, which moves only by [World.Pass].
