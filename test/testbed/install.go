@@ -132,12 +132,14 @@ func CompileJava(folder string, properties ...string) (string, error) {
 
 // Python returns the interpreter of a virtual environment that holds the
 // packages of test/clients/python/requirements.txt.
-func Python() (string, error) {
+func Python() (string, error) { return virtualEnvironment("python", "requirements.txt") }
+
+func virtualEnvironment(name, requirementsFile string) (string, error) {
 	if err := require("python3"); err != nil {
 		return "", err
 	}
-	requirements := Root("test", "clients", "python", "requirements.txt")
-	dir, err := Install("python", "", []string{requirements}, func(dir string) error {
+	requirements := Root("test", "clients", "python", requirementsFile)
+	dir, err := Install(name, "", []string{requirements}, func(dir string) error {
 		if err := run("python3", "-m", "venv", dir); err != nil {
 			return fmt.Errorf("install %s: %w", prerequisites["python3"], err)
 		}
