@@ -44,7 +44,7 @@ func appendJSON(dst []byte, t column.Type, cursors []column.Cursor, def, rep uin
 			if i > 0 {
 				dst = append(dst, ',')
 			}
-			dst = appendJSON(append(appendMarshalled(dst, f.Name), ':'), f.Type, cursors[:f.LeafCount()], def+1, rep)
+			dst = appendJSON(append(appendMarshalled(dst, f.LatestName()), ':'), f.Type, cursors[:f.LeafCount()], def+1, rep)
 			cursors = cursors[f.LeafCount():]
 		}
 		return append(dst, '}')

@@ -38,7 +38,13 @@ func Compile(info Info) (*Codec, error) {
 // its argument alone. No new top-level column takes a reserved name; pass the
 // same ones for as long as the table lives.
 func (c *Codec) Extend(columns column.Schema, reserved []string) (column.Schema, error) {
-	return layout.Extend(c.row, columns, reserved)
+	return layout.Extend(c.row, columns, reserved, false)
+}
+
+// ExtendInPlace is Extend for a table that can also widen a column, and rename
+// one whose name is now a field's alias. Keep to one of the two for a table.
+func (c *Codec) ExtendInPlace(columns column.Schema, reserved []string) (column.Schema, error) {
+	return layout.Extend(c.row, columns, reserved, true)
 }
 
 // Bind compiles the schema against columns that Extend has covered. Each field

@@ -1,7 +1,11 @@
 package schema_test
 
 import (
+	"bytes"
+	"cmp"
+	"encoding/binary"
 	"fmt"
+	"math"
 	"math/rand/v2"
 	"strings"
 	"testing"
@@ -38,8 +42,47 @@ func TestColumnsGrowWithTheSchema(t *testing.T) {
 	}
 }
 
+func TestColumnsAreWidenedAndRenamedInPlace(t *testing.T) {
+	old, renamed := fieldsInfo("old", `"int"`), fieldsInfo("new", `"int","aliases":["old"]`)
+	for want, versions := range map[string][]schema.Info{
+		"a:long, b:double":        {fieldsInfo("a", `"int"`, "b", `"float"`), fieldsInfo("a", `"long"`, "b", `"double"`), fieldsInfo("a", `"int"`, "b", `"float"`)},
+		"a:list<element:long>":    {fieldsInfo("a", arrayOf(`"int"`)), fieldsInfo("a", arrayOf(`"long"`))},
+		"a:decimal(20,2)":         {fieldsInfo("a", decimalOf(9, 2)), fieldsInfo("a", decimalOf(20, 2))},
+		"a:int, a__double:double": {fieldsInfo("a", `"int"`), fieldsInfo("a", `"double"`)},
+		"new:long":                {old, renamed, old, fieldsInfo("new", `"long"`)},
+		"newer:int":               {old, renamed, fieldsInfo("newer", `"int","aliases":["new"]`), renamed},
+		"new:int, old__long:long": {old, renamed, fieldsInfo("old", `"long"`, "new", `"int"`)},
+	} {
+		var columns column.Schema
+		for _, version := range versions {
+			columns = must(must(schema.Compile(version)).ExtendInPlace(columns, reserved))
+		}
+		if got := columns.String(); got != want {
+			t.Errorf("got %s, want %s", got, want)
+		}
+	}
+}
+
+func TestAFloatComesBackFromAColumnOfDoubles(t *testing.T) {
+	columns := columnsOf(fieldsInfo("a", `"double"`), fieldsInfo("a", `"float"`))
+	plan := must(must(schema.Compile(fieldsInfo("a", `"float"`))).Bind(columns, reserved))
+	for _, value := range []float32{0.1, -math.MaxFloat32, math.SmallestNonzeroFloat32, float32(math.Inf(1)), math.Float32frombits(0x7fc00000)} {
+		batch, payload := column.NewBatch(columns), binary.LittleEndian.AppendUint32(nil, math.Float32bits(value))
+		exact := must(plan.Shred(batch.Buffers, nil, payload))
+		stored := math.Float64frombits(uint64(batch.Buffers[0].Words[0]))
+		if back := must(plan.Assemble(nil, batch.Cursors(nil))); !exact || !bytes.Equal(back, payload) || cmp.Compare(stored, float64(value)) != 0 {
+			t.Errorf("%v was stored as %v and came back as %x", value, stored, back)
+		}
+	}
+}
+
 // Few names that collide in every way, so that any unstable rule would show.
 func TestBindingNeverChangesAsColumnsAreAdded(t *testing.T) {
+	t.Run("Appending", func(t *testing.T) { bindingNeverChanges(t, (*schema.Codec).Extend) })
+	t.Run("InPlace", func(t *testing.T) { bindingNeverChanges(t, (*schema.Codec).ExtendInPlace) })
+}
+
+func bindingNeverChanges(t *testing.T, extend func(*schema.Codec, column.Schema, []string) (column.Schema, error)) {
 	names := []string{"a", "A", "b", "a__long", "a__string", "A__long", "a__long_2", "a b", "a_b", "__key"}
 	forSeeds(t, 500, func(t *testing.T, rng *rand.Rand) {
 		var columns column.Schema
@@ -52,7 +95,7 @@ func TestBindingNeverChangesAsColumnsAreAdded(t *testing.T) {
 				fields = append(fields, names[name], fmt.Sprintf(`%s,"aliases":[%q]`, typ, names[rng.IntN(len(names))]))
 			}
 			codecs = append(codecs, must(schema.Compile(fieldsInfo(fields...))))
-			columns = must(codecs[len(codecs)-1].Extend(columns, reserved))
+			columns = must(extend(codecs[len(codecs)-1], columns, reserved))
 			for i, codec := range codecs {
 				b := bench{column.NewBatch(columns), must(codec.Bind(columns, reserved))}
 				row, _, err := b.shred(t, nil, []byte("abcdefghijklmnopqrstuvwxyz"))

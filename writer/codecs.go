@@ -64,6 +64,14 @@ func newCodecs(a archive.Archive, t table.Table) *codecs {
 // payloadColumns returns the columns of a table that payloads fill.
 func (c *codecs) payloadColumns(all column.Schema) column.Schema { return all.Without(c.reserved...) }
 
+// extend returns the payload columns that also cover a codec.
+func (c *codecs) extend(with *codec, payload column.Schema) (column.Schema, error) {
+	if c.table.Traits().InPlace {
+		return with.ExtendInPlace(payload, c.reserved)
+	}
+	return with.Extend(payload, c.reserved)
+}
+
 // of returns the codec to try first on messages of a schema. The table may not be
 // ready for it yet.
 func (c *codecs) of(ctx context.Context, info schema.Info) (*codec, error) {
@@ -145,7 +153,7 @@ func (c *codecs) store(ctx context.Context, fresh *codec) error {
 	}
 	grew := false
 	err = c.table.Evolve(ctx, func(current column.Schema) (column.Schema, error) {
-		payload, err := fresh.Extend(c.payloadColumns(current), c.reserved)
+		payload, err := c.extend(fresh, c.payloadColumns(current))
 		if err != nil {
 			// Having no room for the columns is a fault of the codec's messages, not
 			// of the table, and they will show it.

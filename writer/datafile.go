@@ -40,7 +40,7 @@ type dataFile struct {
 	name      string
 	partition map[string]string
 
-	parquet *parquet.Writer
+	parquet *table.FileWriter
 	upload  store.Upload
 }
 
@@ -54,7 +54,7 @@ func (f *dataFile) full() bool { return false }
 
 func (f *dataFile) write(batch *column.Batch) (err error) {
 	if config := &f.writer.config; f.parquet == nil {
-		f.parquet, err = parquet.NewWriter(f, batch.Schema, parquet.Options{
+		f.parquet, err = table.NewFileWriter(f, f.writer.table, batch.Schema, f.partition, parquet.Options{
 			Codec: config.Compression, RowGroupSize: config.RowGroupSize, Bounds: worthBounds,
 		})
 		if err != nil {

@@ -5,7 +5,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/offloader/offloader/internal/archive"
 	"github.com/offloader/offloader/internal/column"
 	"github.com/offloader/offloader/internal/table"
 )
@@ -42,7 +41,7 @@ type group struct {
 	rows   []int32
 }
 
-func (o *partitionedFiles) keys() []archive.PartitionKey {
+func (o *partitionedFiles) keys() []table.PartitionKey {
 	return o.writer.config.Archive.Plain.PartitionKeys
 }
 
@@ -70,10 +69,11 @@ func (o *partitionedFiles) group(batch *column.Batch) error {
 	}
 	// No text has this byte, as all of it is UTF-8.
 	const separator = "\xff"
+	traits := o.writer.table.Traits()
 	for ; o.grouped < batch.Rows; o.grouped++ {
 		o.scratch = o.scratch[:0]
 		for i, key := range o.keys() {
-			o.scratch = append(key.AppendValue(o.scratch, &o.sources[i]), separator...)
+			o.scratch = append(key.AppendValue(o.scratch, &o.sources[i], traits), separator...)
 		}
 		g := o.byValue[string(o.scratch)]
 		if g == nil {
@@ -95,12 +95,12 @@ func (o *partitionedFiles) write(batch *column.Batch) error {
 	if err := o.group(batch); err != nil {
 		return err
 	}
-	var columns []string
-	for _, key := range o.keys() {
-		columns = append(columns, key.Column())
-	}
-	if err := o.slot.Await(func() error { return o.partitionTable(columns) }); err != nil {
-		return err
+	// The types of the keys were not known when the table was created.
+	columns := table.PartitionColumns(o.keys())
+	if t := o.writer.table; !slices.Equal(t.Snapshot().Definition().PartitionColumns, columns) {
+		if err := o.slot.Await(func() error { return t.PartitionBy(o.ctx, o.keys()) }); err != nil {
+			return err
+		}
 	}
 
 	page, index := column.NewBatch(batch.Schema.Without(columns...)), batch.Index()
@@ -121,31 +121,6 @@ func (o *partitionedFiles) write(batch *column.Batch) error {
 	}
 	o.groups, o.grouped = nil, 0
 	return nil
-}
-
-// partitionTable gives the table its partition columns, whose types were not known
-// when it was created.
-func (o *partitionedFiles) partitionTable(columns []string) error {
-	t := o.writer.table
-	if slices.Equal(t.Snapshot().Definition().PartitionColumns, columns) {
-		return nil
-	}
-	err := t.Evolve(o.ctx, func(schema column.Schema) (column.Schema, error) {
-		for _, key := range o.keys() {
-			field, err := key.Field(schema)
-			if err != nil {
-				return nil, err
-			}
-			if schema.Index(field.Name) < 0 {
-				schema = append(schema, field)
-			}
-		}
-		return schema, nil
-	})
-	if err != nil {
-		return err
-	}
-	return t.PartitionBy(o.ctx, columns)
 }
 
 func (o *partitionedFiles) writeGroup(g *group, columns []string, gather func([]int32) *column.Batch) error {

@@ -124,7 +124,7 @@ func (p *plans) needs(c *codec) need {
 	if c.err != nil {
 		return need{err: c.err}
 	}
-	columns, err := c.Extend(p.columns, p.writer.codecs.reserved)
+	columns, err := p.writer.codecs.extend(c, p.columns)
 	return need{columns: columns, grows: err == nil && !columns.Equal(p.columns), err: err}
 }
 

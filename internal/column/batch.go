@@ -40,8 +40,8 @@ func (b *Buffer) Value(i int) []byte {
 	return b.Bytes[b.Ends[i-1]:b.Ends[i]]
 }
 
-// truncate keeps the first rows rows, and drops any part of a later one.
-func (b *Buffer) truncate(rows int) {
+// Truncate keeps the first rows rows, and drops any part of a later one.
+func (b *Buffer) Truncate(rows int) {
 	slots := min(rows, len(b.Def))
 	if b.MaxRep > 0 {
 		slots = 0
@@ -104,7 +104,7 @@ func (b *Batch) Reset() {
 // appended, so Truncate(b.Rows) undoes a failed append.
 func (b *Batch) Truncate(rows int) {
 	for i := range b.Buffers {
-		b.Buffers[i].truncate(rows)
+		b.Buffers[i].Truncate(rows)
 	}
 	b.Rows = rows
 }

@@ -65,6 +65,24 @@ type Field struct {
 	Type
 	// ID identifies the field in formats that number their columns; else 0.
 	ID int
+	// Renames are the names that the field has been given since Name, in order, in
+	// formats that rename. Stored rows find their column by any of them.
+	Renames []Rename
+}
+
+// Rename is a later name of a field.
+type Rename struct {
+	Name string
+	// Age places the name among those of the field's siblings, for whoever gave it.
+	Age int
+}
+
+// LatestName is the name that other engines show.
+func (f Field) LatestName() string {
+	if n := len(f.Renames); n > 0 {
+		return f.Renames[n-1].Name
+	}
+	return f.Name
 }
 
 // Of returns the type of a leaf kind that has no parameters.
@@ -95,6 +113,21 @@ func (t Type) Equal(other Type) bool {
 		Schema(t.Fields).Equal(other.Fields)
 }
 
+// Holds reports whether a leaf's type is narrow or a widening of it, which has
+// each of its values.
+func (t Type) Holds(narrow Type) bool {
+	switch narrow.Kind {
+	case Int32:
+		return t.Kind == Int32 || t.Kind == Int64
+	case Float:
+		return t.Kind == Float || t.Kind == Double
+	case Decimal:
+		return t.Kind == Decimal && t.Scale == narrow.Scale && t.Precision >= narrow.Precision
+	default:
+		return t.Kind == narrow.Kind
+	}
+}
+
 // LeafCount is the number of buffers that hold a value of this type.
 func (t Type) LeafCount() int {
 	if t.Kind.IsLeaf() {
@@ -120,7 +153,9 @@ type Schema []Field
 // Equal reports whether two schemas have the same names and types in the same
 // order.
 func (s Schema) Equal(other Schema) bool {
-	return slices.EqualFunc(s, other, func(a, b Field) bool { return a.Name == b.Name && a.Equal(b.Type) })
+	return slices.EqualFunc(s, other, func(a, b Field) bool {
+		return a.Name == b.Name && slices.Equal(a.Renames, b.Renames) && a.Equal(b.Type)
+	})
 }
 
 // Index returns the place of the field with exactly that name, or -1.
@@ -146,7 +181,7 @@ func (s Schema) LeafCount() int {
 func (s Schema) String() string {
 	parts := make([]string, len(s))
 	for i, f := range s {
-		parts[i] = fmt.Sprintf("%s:%s", f.Name, f.Type)
+		parts[i] = fmt.Sprintf("%s:%s", f.LatestName(), f.Type)
 	}
 	return strings.Join(parts, ", ")
 }

@@ -10,15 +10,16 @@ import (
 	"unicode/utf8"
 
 	"github.com/offloader/offloader/internal/archive"
+	"github.com/offloader/offloader/internal/table"
 )
 
-func partitionKeys(field *[]archive.PartitionKey) value {
-	return bind(field, func(text string) (keys []archive.PartitionKey, err error) {
+func partitionKeys(field *[]table.PartitionKey) value {
+	return bind(field, func(text string) (keys []table.PartitionKey, err error) {
 		if strings.EqualFold(text, "none") {
 			return nil, nil
 		}
 		for _, item := range splitList(text) {
-			key, err := archive.ParsePartitionKey(item)
+			key, err := table.ParsePartitionKey(item)
 			if err != nil {
 				return nil, err
 			}
@@ -28,7 +29,7 @@ func partitionKeys(field *[]archive.PartitionKey) value {
 			keys = append(keys, key)
 		}
 		return keys, nil
-	}, func(keys []archive.PartitionKey) string { return (&archive.Plain{PartitionKeys: keys}).String() })
+	}, func(keys []table.PartitionKey) string { return (&archive.Plain{PartitionKeys: keys}).String() })
 }
 
 // csvColumns splits at commas, but not at the one in decimal(9,2).

@@ -6,8 +6,8 @@ package settings
 import (
 	"time"
 
-	"github.com/offloader/offloader/internal/archive"
 	"github.com/offloader/offloader/internal/confluent"
+	"github.com/offloader/offloader/internal/table"
 )
 
 // Settings is everything that an operator can choose. Sizes are in bytes.
@@ -89,7 +89,7 @@ type Messages struct {
 	Format        Format
 	SkipDirtyData bool
 	MetaColumns   bool
-	PartitionKey  []archive.PartitionKey
+	PartitionKey  []table.PartitionKey
 	CSV           CSV
 	// RegistryAccess is for RegistryKoP.
 	RegistryAccess confluent.Registry

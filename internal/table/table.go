@@ -38,7 +38,8 @@ type Format interface {
 
 // Definition is all of a table but its contents.
 type Definition struct {
-	// Schema includes the partition columns, which data files leave out.
+	// Schema includes the partition columns, but for those of transforms that the
+	// format works out itself. Data files are written with its field ids.
 	Schema           column.Schema
 	PartitionColumns []string
 	Properties       map[string]string
@@ -53,15 +54,18 @@ type Table interface {
 	// Snapshot is the latest state that this handle has seen. It does no I/O and
 	// never waits for a commit.
 	Snapshot() Snapshot
+	// Traits never change.
+	Traits() Traits
 	// Refresh catches up with other writers. After an error the old state stands.
 	Refresh(ctx context.Context) error
 	// Evolve commits the schema that grow makes of the current one, unless they
-	// are equal. grow may only add fields, and is called again after a lost race.
+	// are equal. grow may only add fields, unless the table has [Traits.InPlace].
+	// It is called again after a lost race.
 	Evolve(ctx context.Context, grow func(column.Schema) (column.Schema, error)) error
-	// PartitionBy commits the table's partition columns, unless they are those. It
+	// PartitionBy commits the table's partition keys, unless they are those. It
 	// is for a table that was created before its columns were known, and is an
 	// ErrUnsafe once the table has partition columns or files.
-	PartitionBy(ctx context.Context, columns []string) error
+	PartitionBy(ctx context.Context, keys []PartitionKey) error
 	// Append adds files, which may be none, and moves marks, all or nothing.
 	Append(ctx context.Context, files []NewFile, moves []Move) error
 	// Replace swaps live files for new ones and moves marks, all or nothing.
@@ -75,6 +79,18 @@ type Table interface {
 	// the files that nothing it keeps refers to. It writes and deletes nothing if
 	// there is none, or if the table is unwritable. It may stop anywhere.
 	Tidy(ctx context.Context, t Tidying) (Tidied, error)
+}
+
+// Traits are the ways in which formats differ for those who write data files.
+type Traits struct {
+	// InPlace lets [Table.Evolve] widen a column, and add to a field's renames.
+	InPlace bool
+	// AnyYear allows partition values outside the years 1 to 9999.
+	AnyYear bool
+	// WholeFiles asks for data files that repeat the partition columns, and
+	// PlainEncodings for ones without Parquet's delta encodings. [FileWriter] sees
+	// to both.
+	WholeFiles, PlainEncodings bool
 }
 
 // Snapshot is one immutable state of a table.

@@ -161,16 +161,8 @@ func (n *node) member(f column.Field, place int) *node {
 
 // readableAs reports whether the field's values fit a type, members aside.
 func (n *node) readableAs(t column.Type) bool {
-	switch n.kind {
-	case column.Int32:
-		return t.Kind == column.Int32 || t.Kind == column.Int64
-	case column.Float:
-		return t.Kind == column.Float || t.Kind == column.Double
-	case column.String, column.Binary: // old writers do not mark their strings
+	if n.kind == column.String || n.kind == column.Binary { // old writers do not mark their strings
 		return t.Kind == column.String || t.Kind == column.Binary
-	case column.Decimal:
-		return t.Kind == column.Decimal && t.Scale == n.Scale && t.Precision >= n.Precision
-	default:
-		return t.Kind == n.kind
 	}
+	return t.Holds(column.Type{Kind: n.kind, Precision: n.Precision, Scale: n.Scale})
 }

@@ -61,7 +61,7 @@ func (h *handle) commitDespiteEdits(ctx context.Context, plan planner) error {
 
 // race tries one version after another until it wins or the plan fails.
 func (h *handle) race(ctx context.Context, plan planner) error {
-	if err := sleep(ctx, h.pace.courtesy(time.Now())); err != nil {
+	if err := h.pace.Courtesy(ctx); err != nil {
 		return err
 	}
 	for losses := 0; ; losses++ {
@@ -79,14 +79,14 @@ func (h *handle) race(ctx context.Context, plan planner) error {
 			h.distrust()
 			return err
 		}
-		h.pace.record(began, time.Now(), won)
+		h.pace.Record(began, won)
 		if won {
 			h.owesCheckpoint = h.owesCheckpoint || h.state.checkpointDue()
 			h.publish()
 			return nil
 		}
 		h.log.Logger.Debug("Lost a race to commit", "table", h.log.url, "version", wanted)
-		if err := sleep(ctx, h.pace.backOff(losses)); err != nil {
+		if err := h.pace.BackOff(ctx, losses); err != nil {
 			return err
 		}
 		if err := h.refresh(ctx); err != nil {
@@ -154,6 +154,8 @@ func (h *handle) attempt(ctx context.Context, c *change) (won bool, err error) {
 	return true, nil
 }
 
-func (h *handle) PartitionBy(ctx context.Context, columns []string) error {
-	return h.commit(ctx, func(s *state) (*change, error) { return planPartitioning(s, columns) })
+func (h *handle) PartitionBy(ctx context.Context, keys []table.PartitionKey) error {
+	return h.commit(ctx, func(s *state) (*change, error) { return planPartitioning(s, keys) })
 }
+
+func (h *handle) Traits() table.Traits { return table.Traits{} }

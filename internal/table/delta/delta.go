@@ -8,6 +8,7 @@
 package delta
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -18,6 +19,7 @@ import (
 
 	"github.com/offloader/offloader/internal/store"
 	"github.com/offloader/offloader/internal/table"
+	"github.com/offloader/offloader/internal/table/internal/roots"
 )
 
 // Options configures a format. The zero value works.
@@ -56,6 +58,8 @@ func (f *format) Open(ctx context.Context, root string) (table.Table, error) {
 	loaded, err := log.load(ctx)
 	if err == nil {
 		err = loaded.unreadable()
+	} else if errors.Is(err, table.ErrNoTable) {
+		err = cmp.Or(roots.RefuseIceberg(ctx, f.store, root), err)
 	}
 	if err != nil {
 		return nil, log.describe(err)

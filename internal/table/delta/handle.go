@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/offloader/offloader/internal/table"
+	"github.com/offloader/offloader/internal/table/internal/pace"
 )
 
 // Log clean-up frees the names of old commits, so a handle that has fallen behind
@@ -34,7 +35,7 @@ type handle struct {
 	// confirmed is when the state's last commit was known to be in the log, and
 	// listed is when it was last compared with a listing.
 	confirmed, listed time.Time
-	pace              pace
+	pace              pace.Pace
 	// owesCheckpoint is set from when one falls due until it is attempted.
 	owesCheckpoint bool
 }

@@ -7,13 +7,15 @@ import (
 	"path"
 	"strings"
 	"unicode/utf8"
+
+	"github.com/offloader/offloader/internal/table/internal/roots"
 )
 
 // paths converts between names in the store and the URIs that the log holds.
 type paths struct {
 	// prefix starts the name of everything in the table.
 	prefix string
-	// address is the root as others know it, by location.
+	// address is the root as others know it, by [roots.Location].
 	address string
 }
 
@@ -22,7 +24,7 @@ func newPaths(root, rootURL string) paths {
 	if root == "." {
 		prefix = ""
 	}
-	address, _ := location(rootURL)
+	address, _ := roots.Location(rootURL)
 	return paths{prefix: prefix, address: strings.TrimSuffix(address, "/") + "/"}
 }
 
@@ -47,7 +49,7 @@ func (p paths) logged(name string) (string, error) {
 // relative returns a logged file's name below the root, which also identifies
 // it. For a file that lies elsewhere it returns a name that starts with a slash.
 func (p paths) relative(uri string) string {
-	name, absolute := location(uri)
+	name, absolute := roots.Location(uri)
 	name = unescape(name)
 	if absolute {
 		below, inside := strings.CutPrefix(name, p.address)
@@ -63,19 +65,6 @@ func (p paths) relative(uri string) string {
 }
 
 func isOutside(relative string) bool { return strings.HasPrefix(relative, "/") }
-
-// location drops the scheme of an absolute URI, since engines spell one store in
-// several ways: s3 and s3a, file:/ and file:///.
-func location(uri string) (rest string, absolute bool) {
-	scheme, rest, found := strings.Cut(uri, ":/")
-	if !found || strings.ContainsAny(scheme, "/=") {
-		return uri, strings.HasPrefix(uri, "/")
-	}
-	if hostAndPath, hasHost := strings.CutPrefix(rest, "/"); hasHost {
-		return hostAndPath, true
-	}
-	return "/" + rest, true
-}
 
 // unescape takes a path that is no valid URI as it stands.
 func unescape(uri string) string {

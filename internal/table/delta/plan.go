@@ -64,19 +64,33 @@ func checkPartitioning(schema column.Schema, columns []string) error {
 }
 
 // planPartitioning returns nil if the table is partitioned so already.
-func planPartitioning(s *state, columns []string) (*change, error) {
-	current := s.definition
+func planPartitioning(s *state, keys []table.PartitionKey) (*change, error) {
+	current, columns := s.definition, table.PartitionColumns(keys)
 	if slices.Equal(current.PartitionColumns, columns) {
 		return nil, nil
 	}
 	if len(current.PartitionColumns) > 0 || len(s.files.entries) > 0 {
 		return nil, errUnsafe("it is already partitioned by %q, not by %q: restore its partitioning, or move the table aside", current.PartitionColumns, columns)
 	}
-	if err := checkPartitioning(current.Schema, columns); err != nil {
+	// Delta has no transforms, so the result of each is a column.
+	schema := slices.Clone(current.Schema)
+	for _, key := range keys {
+		field, err := key.Field(schema)
+		if err != nil {
+			return nil, err
+		}
+		if schema.Index(field.Name) < 0 {
+			schema = append(schema, field)
+		}
+	}
+	if err := checkPartitioning(schema, columns); err != nil {
 		return nil, err
 	}
-	next := withoutNulls(*current.source)
-	next.PartitionColumns = slices.Clone(columns)
+	next, err := current.withSchema(schema)
+	if err != nil {
+		return nil, err
+	}
+	next.PartitionColumns = columns
 	return &change{
 		info:    commitInfo{Operation: "UPDATE SCHEMA", Parameters: map[string]string{}},
 		actions: []action{{Metadata: next}},
@@ -93,18 +107,25 @@ func planEvolve(s *state, grow func(column.Schema) (column.Schema, error)) (*cha
 	if err := checkGrowth(current.Schema, grown); err != nil {
 		return nil, err
 	}
-	previous, err := parseSchemaString(current.source.SchemaString)
+	next, err := current.withSchema(grown)
 	if err != nil {
-		return nil, err
-	}
-	next := withoutNulls(*current.source)
-	if next.SchemaString, err = schemaString(grown, previous); err != nil {
 		return nil, err
 	}
 	return &change{
 		info:    commitInfo{Operation: "ADD COLUMNS", Parameters: map[string]string{}},
 		actions: []action{{Metadata: next}},
 	}, nil
+}
+
+// withSchema returns a copy of the table's metaData that has another schema.
+func (d *definition) withSchema(schema column.Schema) (*metadata, error) {
+	previous, err := parseSchemaString(d.source.SchemaString)
+	if err != nil {
+		return nil, err
+	}
+	next := withoutNulls(*d.source)
+	next.SchemaString, err = schemaString(schema, previous)
+	return next, err
 }
 
 // withoutNulls makes the collections of a metaData empty rather than nil.

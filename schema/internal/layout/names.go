@@ -55,77 +55,114 @@ func (s *Shape) suffix() string {
 	}
 }
 
+// A name's age orders it among those of a struct. A field's first name has its
+// index times agesPerField, and later names take the ages in between.
+const agesPerField = 1 << 16
+
+// holder is the field that has a name, and the name's age.
+type holder struct{ index, age int }
+
 // siblings are the fields of one struct, while members are matched to them.
 type siblings struct {
+	inPlace bool
 	fields  []column.Field
-	exact   map[string]int
-	folded  map[string]int // the first field of that name; -1 if reserved
+	exact   map[string]holder
+	folded  map[string]int // the age of the first such name; -1 if reserved
 	claimed map[int]bool
+	renames int
 }
 
 func (s *siblings) add(field column.Field) {
-	s.exact[field.Name] = len(s.fields)
-	if _, taken := s.folded[fold(field.Name)]; !taken {
-		s.folded[fold(field.Name)] = len(s.fields)
-	}
+	index := len(s.fields)
 	s.fields = append(s.fields, field)
+	s.take(field.Name, holder{index, index * agesPerField})
+	for _, rename := range field.Renames {
+		s.renames++
+		s.take(rename.Name, holder{index, rename.Age})
+	}
+}
+
+func (s *siblings) take(name string, h holder) {
+	s.exact[name] = h
+	if _, taken := s.folded[fold(name)]; !taken {
+		s.folded[fold(name)] = h.age
+	}
+}
+
+func (s *siblings) rename(index int, name string) {
+	s.renames++
+	field, age := &s.fields[index], (len(s.fields)-1)*agesPerField+s.renames
+	field.Renames = append(slices.Clip(field.Renames), column.Rename{Name: name, Age: age})
+	s.take(name, holder{index, age})
+}
+
+// yields reports whether a field has a later name than that of age, and one of
+// the stored members is called so.
+func (s *siblings) yields(h holder, stored map[string]bool) bool {
+	return slices.ContainsFunc(s.fields[h.index].Renames, func(r column.Rename) bool { return r.Age > h.age && stored[r.Name] })
 }
 
 // search tries a name's candidates in turn. It stops at a field that can hold
 // the shape, or else at the first free name, with index -1. Every candidate
 // that it passes is taken for good, so no later field can change a match.
 //
-// since is the newest field that the search met: the match has existed since
-// that one was added.
-func (s *siblings) search(name string, shape *Shape) (index, since int, free string) {
+// since is the age of the newest name that the search met: the match has existed
+// since that one was given.
+func (s *siblings) search(name string, shape *Shape, rivals map[string]bool) (index, since int, free string) {
 	base := sanitise(name)
 	for n := 0; ; n++ {
 		name := candidate(base, shape, n)
-		holder, taken := s.folded[fold(name)]
+		age, taken := s.folded[fold(name)]
 		if !taken {
 			return -1, 0, name
 		}
-		if i, ok := s.exact[name]; ok && holder >= 0 && !s.claimed[i] && shape.fits(s.fields[i].Type) {
-			return i, max(since, i), ""
+		h, ok := s.exact[name]
+		if ok && age >= 0 && !s.claimed[h.index] && shape.fits(s.fields[h.index].Type, s.inPlace) && !s.yields(h, rivals) {
+			return h.index, max(since, h.age), ""
 		}
-		since = max(since, holder)
+		since = max(since, age)
 	}
 }
 
 // claim gives a member its field, which is added if there is none. Of the
 // matches for its name and its aliases the oldest wins, as only that one is
 // certain to win again later.
-func (s *siblings) claim(member Member, inUse map[string]bool) int {
-	best, oldest, free := s.search(member.Name, member.Shape)
+func (s *siblings) claim(member Member, inUse, stored map[string]bool) int {
+	best, oldest, free := s.search(member.Name, member.Shape, stored)
 	for _, alias := range member.Aliases {
 		if inUse[alias] {
 			continue
 		}
-		if index, since, _ := s.search(alias, member.Shape); index >= 0 && (best < 0 || since < oldest) {
+		if index, since, _ := s.search(alias, member.Shape, nil); index >= 0 && (best < 0 || since < oldest) {
 			best, oldest = index, since
 		}
 	}
-	if best < 0 {
+	switch {
+	case best < 0:
 		best = len(s.fields)
 		s.add(column.Field{Name: free, Type: member.bareType()})
+	case s.inPlace && free == sanitise(member.Name):
+		s.rename(best, free)
 	}
 	s.claimed[best] = true
 	return best
 }
 
 // match returns a copy of fields with any that the members lack appended, and
-// the index of each member's field: -1 if it needs none.
-func match(members []Member, fields []column.Field, reserved []string) ([]column.Field, []int) {
-	s := siblings{exact: map[string]int{}, folded: map[string]int{}, claimed: map[int]bool{}}
+// the index of each member's field: -1 if it needs none. With inPlace a field
+// matches if it can be widened to fit, and one that matches by an alias is renamed.
+// Once that is done, the same fields match without inPlace.
+func match(members []Member, fields []column.Field, reserved []string, inPlace bool) ([]column.Field, []int) {
+	s := siblings{inPlace: inPlace, exact: map[string]holder{}, folded: map[string]int{}, claimed: map[int]bool{}}
 	for _, name := range reserved {
 		s.folded[fold(name)] = -1
 	}
 	for _, field := range fields {
 		s.add(field)
 	}
-	inUse := make(map[string]bool, len(members))
+	inUse, stored := make(map[string]bool, len(members)), make(map[string]bool, len(members))
 	for _, member := range members {
-		inUse[member.Name] = true
+		inUse[member.Name], stored[member.Name] = true, member.Kind != 0
 	}
 	indexes := slices.Repeat([]int{-1}, len(members))
 	for i, member := range members {
@@ -136,7 +173,7 @@ func match(members []Member, fields []column.Field, reserved []string) ([]column
 		if base := sanitise(member.Name); base != member.Name && inUse[base] {
 			member.Name = base + "_"
 		}
-		indexes[i] = s.claim(member, inUse)
+		indexes[i] = s.claim(member, inUse, stored)
 	}
 	return s.fields, indexes
 }

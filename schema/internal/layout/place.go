@@ -21,6 +21,9 @@ type Place struct {
 	// Members are the places of the shape's members.
 	Members []*Place
 
+	// doubled marks the place of a float in a column of doubles.
+	doubled bool
+
 	end    int   // one past the last leaf
 	used   []int // the leaves that the shape has a member for
 	unused []int // the leaves under a struct's other fields
@@ -30,9 +33,10 @@ type Place struct {
 	parent *Place
 }
 
-// Extend returns columns with whatever the record shape lacks appended.
-func Extend(shape *Shape, columns column.Schema, reserved []string) (column.Schema, error) {
-	extended := extend(shape, column.StructOf(columns...), reserved, true)
+// Extend returns columns with whatever the record shape lacks appended. With
+// inPlace it widens and renames columns where that will do.
+func Extend(shape *Shape, columns column.Schema, reserved []string, inPlace bool) (column.Schema, error) {
+	extended := extend(shape, column.StructOf(columns...), reserved, true, inPlace)
 	if shape.depth() > column.MaxDepth {
 		return nil, errTooDeep
 	}
@@ -42,19 +46,22 @@ func Extend(shape *Shape, columns column.Schema, reserved []string) (column.Sche
 	return extended.Fields, nil
 }
 
-func extend(shape *Shape, t column.Type, reserved []string, top bool) column.Type {
+func extend(shape *Shape, t column.Type, reserved []string, top, inPlace bool) column.Type {
+	if shape.Kind.IsLeaf() && !shape.fits(t, false) {
+		return shape.bareType()
+	}
 	if shape.Kind != column.Struct {
 		t.Fields = slices.Clone(t.Fields)
 		for i, member := range shape.Members {
-			t.Fields[i].Type = extend(member.Shape, t.Fields[i].Type, nil, false)
+			t.Fields[i].Type = extend(member.Shape, t.Fields[i].Type, nil, false, inPlace)
 		}
 		return t
 	}
 	members := shape.stored(top)
-	fields, indexes := match(members, t.Fields, reserved)
+	fields, indexes := match(members, t.Fields, reserved, inPlace)
 	for i, index := range indexes {
 		if index >= 0 {
-			fields[index].Type = extend(members[i].Shape, fields[index].Type, nil, false)
+			fields[index].Type = extend(members[i].Shape, fields[index].Type, nil, false, inPlace)
 		}
 	}
 	return column.StructOf(fields...)
@@ -85,14 +92,14 @@ func (p *Place) bind(shape *Shape, t column.Type, reserved []string) error {
 			}
 		}
 	default:
-		p.used = []int{p.Leaf}
+		p.used, p.doubled = []int{p.Leaf}, shape.Kind == column.Float && t.Kind == column.Double
 	}
 	return nil
 }
 
 func (p *Place) bindStruct(shape *Shape, t column.Type, reserved []string) error {
 	members := shape.stored(p.parent == nil)
-	fields, indexes := match(members, t.Fields, reserved)
+	fields, indexes := match(members, t.Fields, reserved, false)
 	starts := []int{p.Leaf}
 	for i, field := range t.Fields {
 		starts = append(starts, starts[i]+field.LeafCount())

@@ -2,6 +2,7 @@ package layout
 
 import (
 	"encoding/binary"
+	"math"
 	"slices"
 
 	"github.com/offloader/offloader/internal/column"
@@ -110,6 +111,9 @@ func (r *Reader) Word(p *Place) int64 {
 	value, ok := r.Cursors[p.Leaf].Word()
 	if !ok {
 		r.Misfit(p)
+	}
+	if p.doubled {
+		return int64(FloatBits(float32(math.Float64frombits(uint64(value)))))
 	}
 	return value
 }

@@ -115,20 +115,17 @@ var (
 	errLongNames = fmt.Errorf("the names of the columns take more than %d bytes: %s", maxNameTotal, limitRemedy)
 )
 
-// fits reports whether a column can hold the shape's values. The answer never
-// changes as the column gains struct fields.
-func (s *Shape) fits(t column.Type) bool {
+// fits reports whether a column can hold the shape's values, or could once it is
+// widened if that is allowed. The answer never changes as the column gains struct
+// fields, nor with mayWiden as it is widened.
+func (s *Shape) fits(t column.Type, mayWiden bool) bool {
 	switch s.Kind {
-	case column.Int32:
-		return t.Kind == column.Int32 || t.Kind == column.Int64
-	case column.Decimal:
-		return t.Kind == column.Decimal && t.Scale == s.Scale && t.Precision >= s.Precision
 	case column.List:
-		return t.Kind == column.List && s.Members[0].fits(t.Fields[0].Type)
+		return t.Kind == column.List && s.Members[0].fits(t.Fields[0].Type, mayWiden)
 	case column.Map:
-		return t.Kind == column.Map && s.Members[0].fits(t.Fields[0].Type) && s.Members[1].fits(t.Fields[1].Type)
+		return t.Kind == column.Map && s.Members[0].fits(t.Fields[0].Type, false) && s.Members[1].fits(t.Fields[1].Type, mayWiden)
 	default:
-		return t.Kind == s.Kind
+		return t.Holds(s.bareType()) || mayWiden && s.bareType().Holds(t)
 	}
 }
 

@@ -17,7 +17,7 @@ type Adapter interface {
 // Try shreds a payload into columns made for the purpose. It is slow.
 func Try(format Format, payload []byte) (exact bool, err error) {
 	row := Record(Member{Name: "value", Shape: format.Shape()})
-	columns, err := Extend(row, nil, nil)
+	columns, err := Extend(row, nil, nil, false)
 	if err != nil {
 		return false, err
 	}

@@ -165,6 +165,10 @@ func (w *Writer) Float(p *Place, bits uint32, rep uint8) {
 	if bits<<1 > 0xff<<24 && bits != floatNaN {
 		bits, w.Exact = floatNaN, false
 	}
+	if p.doubled {
+		w.Word(p, int64(DoubleBits(float64(math.Float32frombits(bits)))), rep)
+		return
+	}
 	w.Word(p, int64(bits), rep)
 }
 

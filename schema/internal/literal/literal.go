@@ -157,6 +157,8 @@ func (c *Converter) Format(t *avsc.Type, v column.Scalar) (text []byte, quoted b
 // Write puts a parsed value in its column.
 func Write(w *layout.Writer, p *layout.Place, v column.Scalar, rep uint8) {
 	switch {
+	case p.Kind == column.Float:
+		w.Float(p, uint32(v.Word), rep)
 	case p.Kind.InWords():
 		w.Word(p, v.Word, rep)
 	case p.Kind == column.String:

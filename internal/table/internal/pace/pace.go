@@ -1,4 +1,5 @@
-package delta
+// Package pace spaces out the commits of writers that share a table.
+package pace
 
 import (
 	"context"
@@ -16,17 +17,19 @@ const (
 	maxWait     = time.Second
 )
 
-// pace keeps writers from starving each other. The winner of a race needs one
+// Pace keeps writers from starving each other. The winner of a race needs one
 // request for its next commit and a loser needs several, so a winner that never
 // rested would never lose. Waits are measured in the store's own latency.
-type pace struct {
+type Pace struct {
 	latency time.Duration
 	ended   time.Time
 	// streak counts the wins since a break, and wary the short streaks' wins to come.
 	streak, wary int
 }
 
-func (p *pace) record(began, ended time.Time, won bool) {
+// Record notes an attempt that has just ended.
+func (p *Pace) Record(began time.Time, won bool) {
+	ended := time.Now()
 	p.latency, p.ended = ended.Sub(began), ended
 	if won {
 		p.streak, p.wary = p.streak+1, max(p.wary-1, 0)
@@ -35,27 +38,27 @@ func (p *pace) record(began, ended time.Time, won bool) {
 	}
 }
 
-// courtesy is how long to wait before a commit.
-func (p *pace) courtesy(now time.Time) time.Duration {
+// Courtesy waits before a commit, if a break is due.
+func (p *Pace) Courtesy(ctx context.Context) error {
 	limit := longStreak
 	if p.wary > 0 {
 		limit = shortStreak
 	}
-	remaining := min(breakLength*p.latency, maxWait) - now.Sub(p.ended)
+	remaining := min(breakLength*p.latency, maxWait) - time.Since(p.ended)
 	if remaining > 0 && p.streak < limit {
-		return 0
+		return ctx.Err()
 	}
 	p.streak = 0
-	return remaining
+	return sleep(ctx, remaining)
 }
 
-// backOff is how long to wait after a lost race. The first loss only shows that
+// BackOff waits after a lost race. The first loss only shows that
 // the handle was behind. The wait does not grow, which would favour newcomers.
-func (p *pace) backOff(earlierLosses int) time.Duration {
+func (p *Pace) BackOff(ctx context.Context, earlierLosses int) error {
 	if earlierLosses == 0 {
-		return 0
+		return ctx.Err()
 	}
-	return rand.N(min(2*p.latency, maxWait) + 1)
+	return sleep(ctx, rand.N(min(2*p.latency, maxWait)+1))
 }
 
 func sleep(ctx context.Context, d time.Duration) error {
