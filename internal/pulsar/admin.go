@@ -43,6 +43,10 @@ type Admin interface {
 	// A partition that is not loaded is an error.
 	Aborted(ctx context.Context, p Partition, transaction [2]uint64) (bool, error)
 
+	// Peek describes a retained entry, even one that no subscription is sent. The broker
+	// never answers for a compressed chunk.
+	Peek(ctx context.Context, p Partition, at Position) (Peeked, error)
+
 	// Offload asks the broker to start offloading the closed ledgers that lie wholly
 	// before a position, which must be a retained entry or entry 0 of the open ledger.
 	// It does nothing if an earlier request is still running.
@@ -77,6 +81,21 @@ type Cursor struct {
 	MarkDelete Position
 	Properties map[string]int64
 }
+
+// Peeked is what the admin API tells of an entry. It never gives the stored bytes.
+type Peeked struct {
+	PublishTime int64 // in milliseconds
+	Marker      bool
+	MarkerType  int32
+	// Transaction is its id, the high half first, or zero.
+	Transaction [2]uint64
+	Aborted     bool
+	// BrokerMetadata is what the broker stored in front of the entry, if anything.
+	BrokerMetadata []byte
+}
+
+// Withheld reports whether the broker hides the entry from every consumer.
+func (p Peeked) Withheld() bool { return p.Marker || p.Aborted }
 
 // Unlimited stands for a limit or threshold in Policies that is never reached.
 const Unlimited = -1

@@ -110,8 +110,9 @@ func checkRedirect(next *http.Request, via []*http.Request) error {
 
 // response is a successful answer.
 type response struct {
-	url  string
-	body []byte
+	url    string
+	header http.Header
+	body   []byte
 }
 
 // get decodes a JSON answer into v. An empty answer leaves v as it is.
@@ -170,7 +171,7 @@ func (c *Client) exchange(ctx context.Context, method, target string, body []byt
 	if answer.StatusCode/100 != 2 {
 		return response{}, fmt.Errorf("%s %s: %w", method, target, newRefusal(answer.StatusCode, data))
 	}
-	return response{target, data}, nil
+	return response{target, answer.Header, data}, nil
 }
 
 // topicPath returns the route of a topic or partition. The broker form-decodes the local name.

@@ -51,7 +51,7 @@ func (r *refusal) Is(target error) bool {
 	case pulsar.ErrDenied:
 		return r.status == http.StatusUnauthorized || r.status == http.StatusForbidden
 	case pulsar.ErrNoTopic:
-		return r.status == http.StatusNotFound && r.reason != ""
+		return r.status == http.StatusNotFound && r.reason != "" && r.reason != "Message id not found"
 	}
 	return false
 }

@@ -101,6 +101,7 @@ type Header struct {
 	PublishTime   int64
 	Encrypted     bool
 	Marker        bool
+	MarkerType    int32
 	Transactional bool
 	Transaction   [2]uint64
 	Chunk         Chunk
@@ -182,7 +183,7 @@ func (e *Entry) note(f *field) {
 	case outerPublishTime:
 		e.PublishTime = int64(f.value)
 	case outerMarkerType:
-		e.Marker = true
+		e.Marker, e.MarkerType = true, int32(f.value)
 	case outerTxnHigh:
 		e.Transactional, e.Transaction[0] = true, f.value
 	case outerTxnLow:
