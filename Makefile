@@ -49,6 +49,16 @@ demo: | need-go need-javac need-mvn need-python3
 bench: | need-go need-javac need-mvn need-python3
 	go run ./bench $(BENCHFLAGS)
 
+VERSION ?= $(shell git describe --tags --always --dirty)
+PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
+DIST ?= dist
+GO_BUILD ?= CGO_ENABLED=0 go build -trimpath
+
+# For example: make dist PLATFORMS=linux/arm64 VERSION=v1.2.3
+.PHONY: dist
+dist: plugin | need-go
+	VERSION='$(VERSION)' PLATFORMS='$(PLATFORMS)' DIST='$(DIST)' GO_BUILD='$(GO_BUILD)' scripts/dist.sh
+
 # Go fuzzes one target at a time, so each gets FUZZTIME in turn.
 fuzz: | need-go
 	@set -e; for dir in $$(go list -f '{{.Dir}}' ./...); do \

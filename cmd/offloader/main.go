@@ -65,7 +65,10 @@ func execute(ctx context.Context, args, environ []string, stdout, stderr io.Writ
 	a.root.SetOut(stdout)
 	a.root.SetErr(stderr)
 
-	err := a.root.ExecuteContext(ctx)
+	err := a.addCompletions()
+	if err == nil {
+		err = a.root.ExecuteContext(ctx)
+	}
 	if err == nil {
 		return 0
 	}

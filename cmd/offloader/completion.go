@@ -1,0 +1,35 @@
+package main
+
+import (
+	"errors"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/offloader/offloader/internal/settings"
+)
+
+// addCompletions teaches the scripts of "offloader completion" the values of the
+// shared flags. No command takes a file as an argument.
+func (a *app) addCompletions() error {
+	a.root.CompletionOptions.SetDefaultShellCompDirective(cobra.ShellCompDirectiveNoFileComp)
+	levels := []string{"debug", "info", "warn", "error"}
+	return errors.Join(
+		a.root.RegisterFlagCompletionFunc("config", cobra.FixedCompletions(nil, cobra.ShellCompDirectiveDefault)),
+		a.root.RegisterFlagCompletionFunc("log-level", cobra.FixedCompletions(levels, cobra.ShellCompDirectiveNoFileComp)),
+		a.root.RegisterFlagCompletionFunc("set", completeKey),
+	)
+}
+
+func completeKey(_ *cobra.Command, _ []string, typed string) (keys []string, _ cobra.ShellCompDirective) {
+	defaults, err := settings.Load(settings.Sources{Offline: true})
+	if err != nil {
+		return nil, cobra.ShellCompDirectiveError
+	}
+	for _, row := range defaults.Rows {
+		if strings.HasPrefix(row.Key, typed) {
+			keys = append(keys, row.Key+"=")
+		}
+	}
+	return keys, cobra.ShellCompDirectiveNoSpace | cobra.ShellCompDirectiveNoFileComp
+}
