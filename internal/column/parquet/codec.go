@@ -8,6 +8,8 @@ import (
 	"github.com/apache/arrow-go/v18/parquet/compress"
 	"github.com/klauspost/compress/s2"
 	"github.com/klauspost/compress/zstd"
+
+	"github.com/offloader/offloader/internal/zstdcodec"
 )
 
 // Codec is a page compression, numbered as in the format.
@@ -67,7 +69,7 @@ func (c *compressor) compress(codec Codec, page []byte) ([]byte, error) {
 		c.out = s2.EncodeSnappy(resize(c.out, s2.MaxEncodedLen(len(page))), page)
 	case Zstd:
 		if c.zstd == nil {
-			encoder, err := zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest),
+			encoder, err := zstdcodec.NewEncoder(zstd.WithEncoderLevel(zstd.SpeedFastest),
 				zstd.WithEncoderConcurrency(1), zstd.WithWindowSize(1<<20), zstd.WithZeroFrames(true),
 				zstd.WithEncoderCRC(false),              // the page has its own
 				zstd.WithAllLitEntropyCompression(true)) // halves random hex, which has no matches

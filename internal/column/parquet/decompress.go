@@ -12,6 +12,8 @@ import (
 	"github.com/klauspost/compress/s2"
 	"github.com/klauspost/compress/zstd"
 	"github.com/pierrec/lz4/v4"
+
+	"github.com/offloader/offloader/internal/zstdcodec"
 )
 
 const (
@@ -73,7 +75,7 @@ func unsnappy(out, body []byte, size int) ([]byte, error) {
 
 func (d *decompressor) unzstd(out, body []byte, size int, plausible bool) ([]byte, error) {
 	if d.zstd == nil {
-		decoder, err := zstd.NewReader(nil, zstd.WithDecoderConcurrency(1), zstd.WithDecodeAllCapLimit(true),
+		decoder, err := zstdcodec.NewDecoder(zstd.WithDecoderConcurrency(1), zstd.WithDecodeAllCapLimit(true),
 			zstd.WithDecoderMaxWindow(maxZstdWindow), zstd.WithDecoderMaxMemory(maxPageSize), zstd.WithDecodeBuffersBelow(0))
 		if err != nil {
 			return nil, err

@@ -12,6 +12,8 @@ import (
 	"github.com/klauspost/compress/zlib"
 	"github.com/klauspost/compress/zstd"
 	"github.com/pierrec/lz4/v4"
+
+	"github.com/offloader/offloader/internal/zstdcodec"
 )
 
 // MaxPlainSize bounds a payload once decompressed, or joined from chunks.
@@ -31,10 +33,10 @@ const (
 
 var (
 	zstdDecoder = sync.OnceValues(func() (*zstd.Decoder, error) {
-		return zstd.NewReader(nil, zstd.WithDecodeAllCapLimit(true), zstd.WithDecoderMaxMemory(MaxPlainSize))
+		return zstdcodec.NewDecoder(zstd.WithDecodeAllCapLimit(true), zstd.WithDecoderMaxMemory(MaxPlainSize))
 	})
 	zstdEncoder = sync.OnceValues(func() (*zstd.Encoder, error) {
-		return zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithZeroFrames(true),
+		return zstdcodec.NewEncoder(zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithZeroFrames(true),
 			zstd.WithEncoderCRC(false), zstd.WithLowerEncoderMem(true))
 	})
 	errWrongSize = errors.New("it has another size")
