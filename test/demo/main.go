@@ -1,5 +1,5 @@
-// Demo starts a Pulsar broker, publishes orders, offloads them to a Delta table
-// under data/ and queries the table with DuckDB.
+// Demo starts a Pulsar broker, publishes orders and offloads them to a Delta table
+// under data/. Once that is the only copy, a consumer reads it and DuckDB queries it.
 package main
 
 import (
@@ -26,6 +26,9 @@ func main() {
 	messages := flag.Int("messages", 200_000, "how many orders to publish")
 	flag.Parse()
 	log.SetFlags(0)
+	if *messages < 1 {
+		log.Fatal("demo: -messages must be at least 1")
+	}
 	if err := demo(testbed.Root("data"), *messages); err != nil {
 		log.Fatal("demo: ", err)
 	}
@@ -35,19 +38,27 @@ func demo(storage string, messages int) error {
 	if err := claim(storage); err != nil {
 		return err
 	}
-	log.Print("Building the daemon and fetching DuckDB")
+	log.Print("Building the daemon and the plugin, and fetching DuckDB")
 	if _, err := testbed.Offloader(); err != nil {
 		return err
 	}
 	if _, err := testbed.Python(); err != nil {
 		return err
 	}
-	log.Print("Starting a Pulsar broker")
-	err := testbed.WithBroker(testbed.BrokerOptions{}, func(broker *testbed.Broker) error {
+	options, sidecar, err := testbed.WithPlugin(testbed.BrokerOptions{})
+	if err != nil {
+		return err
+	}
+	log.Print("Starting a Pulsar broker with the plugin")
+	err = testbed.WithBroker(options, func(broker *testbed.Broker) error {
 		if err := publish(broker, messages); err != nil {
 			return err
 		}
-		return offload(broker, storage)
+		settings := broker.Settings(storage, topic).With(sidecar)
+		if err := offload(settings); err != nil {
+			return err
+		}
+		return readBack(broker, settings, messages)
 	})
 	if err != nil {
 		return err
@@ -64,9 +75,9 @@ func publish(broker *testbed.Broker, messages int) error {
 		workload.Publication{ServiceURL: broker.ServiceURL, Topic: topic, Count: messages})
 }
 
-func offload(broker *testbed.Broker, storage string) error {
+func offload(settings testbed.Settings) error {
 	log.Print("Running offloader run --once")
-	outcome, err := testbed.RunOnce(broker.Settings(storage, topic))
+	outcome, err := testbed.RunOnce(settings)
 	fmt.Fprint(os.Stderr, outcome.Stderr)
 	fmt.Print(outcome.Stdout)
 	if err == nil && outcome.ExitCode != 0 {
