@@ -7,9 +7,6 @@ import (
 	"errors"
 	"log/slog"
 
-	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/collectors"
-
 	"github.com/offloader/offloader/internal/settings"
 	"github.com/offloader/offloader/offload/internal/service"
 )
@@ -25,26 +22,15 @@ type Service struct {
 // New prepares a service, which the caller must close. It contacts neither the
 // broker nor the store.
 func New(ctx context.Context, s Settings, logger *slog.Logger) (*Service, error) {
-	registry := prometheus.NewRegistry()
-	registerer := prometheus.WrapRegistererWith(prometheus.Labels{"cluster": s.Cluster}, registry)
-	registerer.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-	backends, err := service.Connect(&s, logger, registerer)
+	config, err := service.Open(ctx, &s, logger, nil)
 	if err != nil {
 		return nil, err
 	}
-	targets, err := service.OpenTargets(ctx, &s, backends, logger)
-	if err != nil {
-		backends.Close()
-		return nil, err
-	}
-	return &Service{service.Config{Settings: &s, Backends: backends, Targets: targets, Logger: logger, Registerer: registerer, Gatherer: registry}}, nil
+	return &Service{config: config}, nil
 }
 
 // Close drops the service's connections.
-func (s *Service) Close() error {
-	s.config.Backends.Close()
-	return s.config.Targets.Close()
-}
+func (s *Service) Close() error { return s.config.Close() }
 
 var errNoBroker = errors.New("the settings name no broker; set pulsarServiceUrl and pulsarWebServiceUrl")
 

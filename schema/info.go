@@ -9,6 +9,7 @@ import (
 	"maps"
 	"slices"
 	"strconv"
+	"strings"
 	"unicode/utf8"
 )
 
@@ -52,6 +53,16 @@ func (t Type) String() string {
 		return strconv.Itoa(int(t))
 	}
 	return typeNames[t]
+}
+
+// ParseType returns the type that Pulsar has that name for, in any case. BYTES and
+// the empty name are None.
+func ParseType(name string) (Type, error) {
+	upper := strings.ToUpper(name)
+	if i := slices.Index(typeNames, upper); i >= 0 || upper == "" || upper == "BYTES" {
+		return Type(max(i, 0)), nil
+	}
+	return None, fmt.Errorf("there is no schema type %q; use one of %s", name, strings.Join(typeNames, ", "))
 }
 
 // Info is a writer schema: all that it takes to decode a payload.

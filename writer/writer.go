@@ -33,6 +33,8 @@ type Config struct {
 	Compression   parquet.Codec
 	RowGroupSize  int
 	SkipDirtyData bool
+	// Properties are added to those of a table that is created.
+	Properties map[string]string
 	// Retries is how often a container is written again after a passing fault.
 	Retries int
 	Logger  *slog.Logger
@@ -66,7 +68,9 @@ func (p *Pool) Open(ctx context.Context, config Config) (*Writer, error) {
 	root := config.Archive.TableRoot()
 	t, err := config.Format.Open(ctx, root)
 	if errors.Is(err, table.ErrNoTable) {
-		t, err = config.Format.Create(ctx, root, config.Archive.NewDefinition(config.Cluster))
+		definition := config.Archive.NewDefinition(config.Cluster)
+		maps.Copy(definition.Properties, config.Properties)
+		t, err = config.Format.Create(ctx, root, definition)
 	}
 	if err != nil {
 		return nil, err

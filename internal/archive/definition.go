@@ -17,6 +17,9 @@ const (
 	PublishTimeColumn = "__publishTime"
 )
 
+// PropertyPrefix begins the name of each table property that is ours.
+const PropertyPrefix = "offloader."
+
 const (
 	layoutVersion = 1
 

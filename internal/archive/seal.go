@@ -1,6 +1,7 @@
 package archive
 
 import (
+	"bytes"
 	"context"
 	"encoding/binary"
 	"errors"
@@ -54,6 +55,16 @@ type SealedEntry struct {
 	InResidue        bool
 	// BrokerMetadata is what the broker stored in front, which a subscription may not see.
 	BrokerMetadata []byte
+}
+
+// Describe returns the record of a stored entry, as the plugin would make it.
+func Describe(stored []byte) SealedEntry {
+	prefix, sent := entry.SplitBrokerMetadata(stored)
+	body := entry.Body(sent)
+	return SealedEntry{
+		Length: uint32(len(body)), Checksum: entry.Checksum(body),
+		HasChecksum: len(body) < len(sent), BrokerMetadata: bytes.Clone(prefix),
+	}
 }
 
 // StoredLength is the size of the entry as the broker held it.

@@ -38,6 +38,7 @@ func keysOf(s *Settings) []key {
 		{"topics", "", patterns(&s.Topics.Include, true), 0},
 		{"excludeTopics", "", patterns(&s.Topics.Exclude, false), 0},
 		{"startFrom", "earliest", start(&s.Topics.StartFrom), perTopic},
+		{"adoptOffloadedLedgers", "false", flag(&s.Topics.Adopting), perTopic},
 		{"topicOwnership", "all", choice(&s.Topics.Ownership, nil, OwnAll, OwnLocal), 0},
 
 		{"schemaRegistryType", "pulsar", choice(&s.Messages.Registry, registryAdvice, RegistryPulsar, RegistryKoP), perTopic},
@@ -119,7 +120,7 @@ func familiesOf(s *Settings) []family {
 // Values that other products take and we never will.
 var (
 	registryAdvice = map[string]string{
-		"fisher": "fisher is a private registry with no public protocol; keep the schemas in Pulsar and use pulsar",
+		"fisher": "fisher is a private registry with no public protocol; keep the schemas in Pulsar and use pulsar, or register it from a Go program",
 	}
 	codecAdvice = map[string]string{
 		"lzo": "not every query engine can read LZO; use SNAPPY or LZ4 for speed, or ZSTD for size",

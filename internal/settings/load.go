@@ -18,6 +18,11 @@ type Sources struct {
 	Environ      []string // as from os.Environ
 	Set          []string // key=value
 	Offline      bool     // the command needs no broker, so no key is required
+
+	// A Go program gives Fields, and then Map, in place of Set.
+	Fields, Map map[string]string
+	// Registries are the program's own values for schemaRegistryType.
+	Registries []string
 }
 
 // Loaded is the outcome of [Load]. Only its Settings hold secrets.
@@ -61,11 +66,14 @@ func Load(sources Sources) (*Loaded, error) {
 
 func load(sources Sources, memoryLimit int64) (*Loaded, error) {
 	l := newLoader()
+	l.registries = sources.Registries
 	if sources.File != "" && !l.readFile(sources.File, sources.FileRequired) {
 		return nil, &Error{l.problems}
 	}
 	l.readEnviron(sources.Environ)
 	l.readCommandLine(sources.Set)
+	l.readProgram("Config", fromFields, sources.Fields)
+	l.readProgram("Config.Settings", fromMap, sources.Map)
 	l.resolve(memoryLimit)
 	if !sources.Offline {
 		l.checkRequired()
@@ -96,6 +104,7 @@ type loader struct {
 	all        []assignment          // in the order given, under their proper names
 	inForce    map[string]assignment // the last of each name
 	ofVariants []assignment
+	registries []string
 	absentFile string
 	problems   []string
 	warnings   []string
@@ -193,6 +202,9 @@ var trailingComment = regexp.MustCompile(`\s#`)
 
 func (l *loader) applyKey(k key, a assignment) {
 	if a.text == "" {
+		return
+	}
+	if k.name == "schemaRegistryType" && l.chooseOwnRegistry(a.text) {
 		return
 	}
 	err := k.value.set(a.text)

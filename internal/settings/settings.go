@@ -45,6 +45,8 @@ type Topics struct {
 	Exclude   []Pattern
 	StartFrom Start
 	Ownership Ownership
+	// Adopting says that the broker's driver is not ours, whatever its name.
+	Adopting bool
 }
 
 // Start is where a topic with no table begins. The zero value is the earliest retained message.

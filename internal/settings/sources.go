@@ -26,6 +26,8 @@ const (
 	fromFile layer = iota
 	fromEnviron
 	fromCommandLine
+	fromFields
+	fromMap
 )
 
 // assignment is one key=value as it was typed.

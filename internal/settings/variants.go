@@ -109,6 +109,7 @@ func (l *loader) loadVariants(memoryLimit int64) (rows []Row) {
 
 func (l *loader) loadVariant(name string, memoryLimit int64) *loader {
 	v := newLoader()
+	v.registries = l.registries
 	for _, a := range l.all {
 		v.assign(a)
 	}

@@ -74,7 +74,8 @@ func (s *session) skipWhatIsGone(ctx context.Context, h pulsar.History) error {
 	last, found, err := s.unreadable(ctx, h)
 	if err == nil && found {
 		err = s.recordGap(ctx, hole{after: s.position, before: last.Next()},
-			"another driver offloaded these ledgers, and the broker now uses ours, which cannot read them")
+			"another driver offloaded these ledgers, and the broker now uses ours, which cannot read them; "+
+				"if its driver only has the same name, move the table away and start again with adoptOffloadedLedgers=true")
 		if err == nil {
 			s.step(last, writer.Written{}, time.Now())
 		}
@@ -98,7 +99,7 @@ func (s *session) unreadable(ctx context.Context, h pulsar.History) (last pulsar
 		}
 		last, found = end, true
 	}
-	if !found {
+	if !found || s.config.Adopting {
 		return last, false, nil
 	}
 	policies, err := s.shared.Admin.Policies(ctx, s.name.Topic)

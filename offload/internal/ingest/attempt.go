@@ -29,11 +29,18 @@ type attempt struct {
 	running map[int32]*partition
 }
 
-// attempt runs until ctx ends or something fails, and lets every partition
-// commit what it holds before it returns.
 func (t *Topic) attempt(ctx context.Context) error {
+	if t.config.Around != nil {
+		return t.config.Around(ctx, t.config.Writer, t.offload)
+	}
+	return t.offload(ctx, t.config.Writer)
+}
+
+// offload runs until ctx ends or something fails, and lets every partition
+// commit what it holds before it returns.
+func (t *Topic) offload(ctx context.Context, config writer.Config) error {
 	a := &attempt{Topic: t, running: map[int32]*partition{}}
-	if err := a.open(ctx); ctx.Err() != nil {
+	if err := a.open(ctx, config); ctx.Err() != nil {
 		return nil // nothing is held yet
 	} else if err != nil {
 		return err
@@ -143,14 +150,13 @@ func (a *attempt) committed(steps []writer.Step, took time.Duration) {
 	}
 }
 
-func (a *attempt) open(ctx context.Context) (err error) {
+func (a *attempt) open(ctx context.Context, config writer.Config) (err error) {
 	select {
 	case a.shared.Opening <- struct{}{}:
 		defer func() { <-a.shared.Opening }()
 	case <-ctx.Done():
 		return context.Cause(ctx)
 	}
-	config := a.config.Writer
 	config.Logger = a.log
 	if config.Cluster, err = a.shared.Admin.Cluster(ctx); err != nil {
 		return err

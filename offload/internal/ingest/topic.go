@@ -53,11 +53,19 @@ type Config struct {
 	// CommitInterval and CommitSize hold commits back; zero is off.
 	CommitInterval time.Duration
 	CommitSize     int64
+	// Adopting says that the broker's driver is another's, even if it has our driver's name.
+	Adopting bool
+	// Around, if set, encloses each opening of the table.
+	Around Around
 	// Once makes the topic end at its present end, or at its first failure.
 	Once bool
 	// Attached, if set, is called whenever a partition has been attached to. It must not block.
 	Attached func()
 }
+
+// Around calls offload at most once, with any changes to how the table is written.
+// That opens the table, and returns when the topic stops or fails.
+type Around func(ctx context.Context, config writer.Config, offload func(context.Context, writer.Config) error) error
 
 // Topic offloads the partitions of one topic. Its methods may be called
 // concurrently.

@@ -24,6 +24,10 @@ func (s *Sealer) AddResidue(ctx context.Context, ledger reader.Ledger, entries i
 	if _, err := s.admit(ctx, ledger); err != nil {
 		return err
 	}
+	return s.storeResidue(ctx, ledger, entries)
+}
+
+func (s *Sealer) storeResidue(ctx context.Context, ledger reader.Ledger, entries iter.Seq2[Raw, error]) error {
 	policies, err := s.Admin.Policies(ctx, ledger.Partition.Topic)
 	if err != nil {
 		return fromBroker(err)

@@ -58,21 +58,28 @@ func (s *Sealer) Seal(ctx context.Context, ledger reader.Ledger, records io.Read
 	if err != nil {
 		return nil, err
 	}
-	seal, err := s.describe(ctx, ledger)
+	seal, _, err := s.prepare(ctx, topic, ledger)
 	if err != nil {
-		return nil, err
-	}
-	snapshot, err := s.await(ctx, topic, ledger, seal.Entries-1)
-	if err != nil {
-		return nil, err
-	}
-	if err := s.checkOrigin(ctx, ledger, snapshot); err != nil {
 		return nil, err
 	}
 	if lacking, err = s.compare(ctx, ledger, records, seal); err != nil || len(lacking) > 0 {
 		return lacking, err
 	}
 	return nil, s.put(ctx, ledger, seal)
+}
+
+// prepare begins a seal, once the table has passed the ledger and is known to be of
+// the same topic. With no running topic to hurry, it does not wait for that.
+func (s *Sealer) prepare(ctx context.Context, topic *ingest.Topic, ledger reader.Ledger) (*archive.Seal, table.Snapshot, error) {
+	seal, err := s.describe(ctx, ledger)
+	if err != nil {
+		return nil, nil, err
+	}
+	snapshot, err := s.await(ctx, topic, ledger, seal.Entries-1)
+	if err != nil {
+		return nil, nil, err
+	}
+	return seal, snapshot, s.checkOrigin(ctx, ledger, snapshot)
 }
 
 func (s *Sealer) archive(ledger reader.Ledger) archive.Archive {
@@ -132,6 +139,9 @@ func (s *Sealer) await(ctx context.Context, topic *ingest.Topic, ledger reader.L
 				}
 				reached = "has reached " + progress.Position.String()
 			}
+		}
+		if topic == nil {
+			return nil, fmt.Errorf("%w: %s runs to entry %d, and the table %s; let the daemon catch up, and try again", ErrNotReady, ledger, entry, reached)
 		}
 		if time.Now().After(deadline) {
 			cause := "it may be behind, or a transaction in the ledger may be open"

@@ -3,6 +3,7 @@ package service
 import (
 	"context"
 	"log/slog"
+	"net"
 
 	"github.com/prometheus/client_golang/prometheus"
 
@@ -11,6 +12,7 @@ import (
 	"github.com/offloader/offloader/internal/pulsar/wire"
 	"github.com/offloader/offloader/internal/settings"
 	"github.com/offloader/offloader/internal/store/connect"
+	"github.com/offloader/offloader/offload/internal/ingest"
 )
 
 // Backends are the systems that a service stands between.
@@ -20,13 +22,17 @@ type Backends struct {
 	Admin  pulsar.Admin
 	// OpenStore is called once for each distinct storage setting. It contacts no server.
 	OpenStore func(context.Context, settings.Storage) (*connect.Connection, error)
+	// Listen takes the ports of the read service and the stat service.
+	Listen func(network, address string) (net.Listener, error)
+	// Extend, if set, may change how a topic is offloaded, given the topic's settings.
+	Extend func(*ingest.Config, *settings.Settings)
 
 	closers []func()
 }
 
 // Connect prepares the backends that the settings name. It contacts none of them.
 func Connect(s *settings.Settings, logger *slog.Logger, registerer prometheus.Registerer) (*Backends, error) {
-	b := &Backends{OpenStore: func(ctx context.Context, s settings.Storage) (*connect.Connection, error) {
+	b := &Backends{Listen: net.Listen, OpenStore: func(ctx context.Context, s settings.Storage) (*connect.Connection, error) {
 		return connect.Open(ctx, connect.Options{
 			Path: s.Path, HadoopFile: s.HadoopFile, HadoopFileRequired: s.HadoopFileRequired,
 			Hadoop: s.Hadoop, GoogleProject: s.GoogleProjectID, GoogleKeyFile: s.GoogleKeyFile,

@@ -37,7 +37,7 @@ func (t *Target) ingestConfig(topic pulsar.Topic) ingest.Config {
 		Subscription: s.Pulsar.Subscription, StartFrom: s.Topics.StartFrom, Container: s.Container, Retry: s.Retry,
 		CommitInterval: s.Table.MaxCommitInterval, CommitSize: s.Table.MaxCommitSize,
 	}
-	config.Writer.Archive.Topic = topic
+	config.Writer.Archive.Topic, config.Adopting = topic, s.Topics.Adopting
 	return config
 }
 
@@ -83,6 +83,11 @@ func registry(r confluent.Registry) writer.Registry {
 		case "JSON":
 			info = schema.AsJSON(info)
 		}
-		return new(schema.WithPrefix(info, binary.BigEndian.AppendUint32([]byte{0}, uint32(id)))), nil
+		return Registered(info, id), nil
 	}
+}
+
+// Registered returns the writer schema of whole payloads that start with a registry's id.
+func Registered(info schema.Info, id int32) *schema.Info {
+	return new(schema.WithPrefix(info, binary.BigEndian.AppendUint32([]byte{0}, uint32(id))))
 }

@@ -15,9 +15,7 @@ import (
 	"github.com/offloader/offloader/internal/pulsar"
 	"github.com/offloader/offloader/internal/settings"
 	"github.com/offloader/offloader/internal/stat"
-	"github.com/offloader/offloader/internal/store"
 	"github.com/offloader/offloader/offload/internal/readapi"
-	"github.com/offloader/offloader/offload/internal/seal"
 	"github.com/offloader/offloader/reader"
 )
 
@@ -56,7 +54,7 @@ func (s *service) listen(r *reader.Reader) ([]server, error) {
 }
 
 func (s *service) newServer(name string, at settings.Listener, handler http.Handler) (server, error) {
-	listener, err := net.Listen("tcp", at.HostPort())
+	listener, err := s.Backends.Listen("tcp", at.HostPort())
 	if err != nil {
 		return server{}, fmt.Errorf("start the %[1]s service: %w; change %[1]sServiceAddress or %[1]sServicePort", name, err)
 	}
@@ -89,12 +87,8 @@ func (s server) serve(ctx context.Context) error {
 
 func (s *service) readHandler(r *reader.Reader) (http.Handler, error) {
 	options := s.Settings.ReadService
-	sealer := &seal.Sealer{
-		Store:   func(topic pulsar.Topic) store.Store { return s.Targets.For(topic).Store },
-		Refusal: func(topic pulsar.Topic) string { return s.Targets.For(topic).sealRefusal() },
-		Reader:  r, Broker: s.Backends.Broker, Admin: s.Backends.Admin,
-		Topic: s.topics.find, Timeout: options.SealTimeout, Workers: make(chan struct{}, s.Settings.Threads.HighPriority),
-	}
+	sealer := s.NewSealer(r)
+	sealer.Topic = s.topics.find
 	requests := s.shared.Metrics.Requests()
 	api := &readapi.Service{Reader: r, Sealer: sealer, Logger: s.Logger, Done: func(route string, name pulsar.Topic, outcome string) {
 		requests.WithLabelValues(route, outcome).Inc()

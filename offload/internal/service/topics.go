@@ -145,6 +145,9 @@ func (t *topics) start(service context.Context, name pulsar.Topic, partitions []
 	retrier := seal.NewRetrier(t.shared.Admin, name, t.log)
 	target := t.targets.For(name)
 	config := target.ingestConfig(name)
+	if extend := t.targets.backends.Extend; extend != nil {
+		extend(&config, target.Settings)
+	}
 	config.Once = t.oneOff
 	// A seal fails unheard when the broker or this daemon goes down, and then comes an attachment.
 	config.Attached = retrier.Kick

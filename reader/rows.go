@@ -1,0 +1,59 @@
+package reader
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"slices"
+
+	"github.com/offloader/offloader/internal/column"
+	"github.com/offloader/offloader/internal/pulsar"
+	"github.com/offloader/offloader/internal/table"
+)
+
+// Rows returns all of a small table, plain or not, as a query engine would see it:
+// one JSON object for each row, file by file. It checks no checksum.
+func (r *Reader) Rows(ctx context.Context, topic pulsar.Topic) (rows []json.RawMessage, err error) {
+	snapshot, err := r.Latest(ctx, topic)
+	if err != nil {
+		return nil, err
+	}
+	files, err := snapshot.Files(ctx)
+	if err != nil {
+		return nil, err
+	}
+	d := snapshot.Definition()
+	stored := d.Schema.Without(d.PartitionColumns...)
+	for _, f := range slices.SortedFunc(slices.Values(files), func(a, b table.File) int { return cmp.Compare(a.Path, b.Path) }) {
+		partition := appendPartition(nil, d, f)
+		err := r.readFile(ctx, dataFile{source: source{r.archive(topic).Store, f.Path}, size: f.Size}, stored, nil, func(batch *column.Batch) error {
+			cursors := batch.Cursors(nil)
+			for range batch.Rows {
+				row := appendJSON(nil, column.StructOf(stored...), cursors, 0, 0)
+				rows = append(rows, append(append(row[:len(row)-1], partition...), '}'))
+			}
+			return nil
+		})
+		if err != nil {
+			return nil, err
+		}
+	}
+	return rows, nil
+}
+
+// appendPartition appends the columns that a file leaves out, each after a comma.
+func appendPartition(dst []byte, d table.Definition, f table.File) []byte {
+	for _, name := range d.PartitionColumns {
+		dst = append(appendMarshalled(append(dst, ','), name), ':')
+		text, set := f.Partition[name]
+		switch kind := d.Schema[d.Schema.Index(name)].Kind; {
+		case !set:
+			dst = append(dst, "null"...)
+		case kind == column.Bool || kind == column.Int32 || kind == column.Int64:
+			dst = append(dst, text...)
+		default:
+			dst = appendMarshalled(dst, text)
+		}
+	}
+	return dst
+}
