@@ -16,6 +16,10 @@ import (
 //
 // It reads the version of the table that [Reader.Latest] last saw.
 func (r *Reader) Match(ctx context.Context, ledger Ledger, sealed *archive.Page, maxMessageSize int) (lacking []int64, err error) {
+	// The table in the cache only follows new commits, and would outlive damage to old ones.
+	if _, _, err := r.loadTable(ctx, ledger.Partition.Topic); err != nil {
+		return nil, err
+	}
 	files, err := r.archive(ledger.Partition.Topic).ResidueFiles(ctx, ledger.Partition.Index, ledger.ID)
 	if err != nil {
 		return nil, err

@@ -14,6 +14,7 @@ import (
 	et "github.com/offloader/offloader/internal/pulsar/entrytest"
 	"github.com/offloader/offloader/internal/store"
 	"github.com/offloader/offloader/internal/store/faulty"
+	"github.com/offloader/offloader/internal/table"
 	"github.com/offloader/offloader/reader"
 )
 
@@ -89,6 +90,7 @@ func TestMatchTellsOtherEntriesFromLackingOnes(t *testing.T) {
 func TestMatchBelievesNothingThatIsOnlyInTheCache(t *testing.T) {
 	for name, pick := range map[string]func(f *fixture) string{
 		"footer": func(f *fixture) string { return f.files()[0].Path },
+		"commit": func(f *fixture) string { return f.archive.TableRoot() + "/_delta_log/00000000000000000000.json" },
 		"schema": func(f *fixture) string {
 			folder := archive.SideRoot + "/" + f.archive.TableRoot() + "/schemas"
 			return folder + "/" + must(f.archive.Store.List(f.Context(), folder, ""))(f)[0].Name
@@ -100,7 +102,7 @@ func TestMatchBelievesNothingThatIsOnlyInTheCache(t *testing.T) {
 		data := must(store.ReadAll(t.Context(), f.archive.Store, file))(t)
 		data[len(data)-1]++
 		f.check(store.Put(t.Context(), f.archive.Store, file, data))
-		if _, err := r.Match(t.Context(), ledger(0), f.page(0), maxMessageSize); !errors.Is(err, reader.ErrFileDamaged) {
+		if _, err := r.Match(t.Context(), ledger(0), f.page(0), maxMessageSize); !errors.Is(err, reader.ErrFileDamaged) && !errors.Is(err, table.ErrUnsafe) {
 			t.Errorf("with a damaged %s, got %v", name, err)
 		}
 	}

@@ -48,19 +48,24 @@ func overlaps(r table.Range, first, last int64) bool { return r.Min <= last && f
 
 func (r *Reader) table(ctx context.Context, topic pulsar.Topic) (*openTable, error) {
 	return cache.Get(ctx, r.cache, tableKey{topic}, cache.Group{}, func(ctx context.Context) (*openTable, int64, error) {
-		a := r.archive(topic)
-		_, format := r.config.Locate(topic)
-		t, err := format.Open(ctx, a.TableRoot())
-		if errors.Is(err, table.ErrNoTable) {
-			err = fmt.Errorf("%w for %s at %s; check the name and storagePath", err, topic, a.Store.URL(a.TableRoot()))
-		}
-		if err != nil {
-			return nil, 0, err
-		}
-		files, err := t.Snapshot().Files(ctx)
-		// A table that outgrew the cache would be opened for every read.
-		return &openTable{Table: t}, min(int64(len(files)+1)*bytesPerFile, r.config.CacheSize/4), err
+		return r.loadTable(ctx, topic)
 	})
+}
+
+// loadTable opens a table as a fresh process would, and tells its size in memory.
+func (r *Reader) loadTable(ctx context.Context, topic pulsar.Topic) (*openTable, int64, error) {
+	a := r.archive(topic)
+	_, format := r.config.Locate(topic)
+	t, err := format.Open(ctx, a.TableRoot())
+	if errors.Is(err, table.ErrNoTable) {
+		err = fmt.Errorf("%w for %s at %s; check the name and storagePath", err, topic, a.Store.URL(a.TableRoot()))
+	}
+	if err != nil {
+		return nil, 0, err
+	}
+	files, err := t.Snapshot().Files(ctx)
+	// A table that outgrew the cache would be opened for every read.
+	return &openTable{Table: t}, min(int64(len(files)+1)*bytesPerFile, r.config.CacheSize/4), err
 }
 
 // Latest returns the present state of a topic's table, or a [table.ErrNoTable].

@@ -53,7 +53,8 @@ public final class Main {
         if (operation.equals("begin")) {
             return Transactions.begin(builder);
         }
-        PulsarClient client = builder.build();
+        // Pulsar 3.0 ignores an abort unless the producer said that it uses transactions.
+        PulsarClient client = builder.enableTransaction(arguments.path("producer").has("transaction")).build();
         try {
             return switch (operation) {
                 case "produce" -> Produce.run(client, arguments.get("producer"), arguments.get("messages"));
