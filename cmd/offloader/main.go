@@ -113,14 +113,11 @@ func (a *app) withService(ctx context.Context, offline bool, work func(*offload.
 		return err
 	}
 	service, err := offload.New(ctx, loaded.Settings, a.log)
-	if errors.Is(err, store.ErrMisconfigured) {
-		return err
-	}
 	if err == nil {
 		err = errors.Join(work(service), service.Close())
 	}
-	if err != nil {
-		return failure{err}
+	if err == nil || errors.Is(err, store.ErrMisconfigured) {
+		return err
 	}
-	return nil
+	return failure{err}
 }
