@@ -72,9 +72,9 @@ type Field struct {
 
 // Rename is a later name of a field.
 type Rename struct {
-	Name string
+	Name string `json:"name"`
 	// Age places the name among those of the field's siblings, for whoever gave it.
-	Age int
+	Age int `json:"age"`
 }
 
 // LatestName is the name that other engines show.

@@ -12,6 +12,9 @@ import (
 
 const secondsPerDay = 24 * 60 * 60
 
+// HourLayout spells a value of the transform "hour".
+const HourLayout = "2006-01-02-15"
+
 // PartitionKey is a column to partition by, or the day or hour of one in UTC.
 type PartitionKey struct {
 	Source    string
@@ -94,7 +97,7 @@ func (k PartitionKey) AppendValue(dst []byte, source *column.Cursor, traits Trai
 	case !traits.AnyYear && (t.Year() < 1 || t.Year() > 9999):
 		return dst
 	case k.Transform == "hour":
-		return t.AppendFormat(dst, "2006-01-02-15")
+		return t.AppendFormat(dst, HourLayout)
 	default:
 		return t.AppendFormat(dst, time.DateOnly)
 	}

@@ -47,6 +47,7 @@ var raceCases = []testCase{
 		w.Append(w.Open(), Step("m", 2), "b")
 		p.Suffer(outage)
 		w.WantError(handle.Refresh(w.Context()), faulty.ErrInjected)
+		p.Suffer(nil)
 		w.Want(handle.Snapshot(), marks{"m": {1}}, "a")
 	}},
 	{"ALostRaceWithAnotherMarkIsTriedAgain", func(w *World) {

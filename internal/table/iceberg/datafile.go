@@ -1,0 +1,128 @@
+package iceberg
+
+import (
+	"bytes"
+	"encoding/binary"
+	"fmt"
+	"io/fs"
+	"math"
+	"slices"
+	"strings"
+
+	ice "github.com/apache/iceberg-go"
+
+	"github.com/offloader/offloader/internal/column"
+	"github.com/offloader/offloader/internal/table"
+)
+
+const (
+	// defaultMeasuredColumns is how many leaves get counts and bounds, as in other engines.
+	defaultMeasuredColumns = 100
+	// maxBoundSize leaves out the bounds of long strings rather than cutting them.
+	maxBoundSize = 64
+)
+
+// describeFile returns a new file as a manifest lists it. It also checks that the
+// table still has each of the file's columns.
+func (s *state) describeFile(file table.NewFile, spec *ice.PartitionSpec, keys []key) (ice.DataFile, error) {
+	if _, err := s.nameOf(s.url(file.Path)); err != nil || !fs.ValidPath(file.Path) {
+		return nil, fmt.Errorf("file %q is not below the table's root", file.Path)
+	}
+	if file.Size <= 0 || file.Rows < 0 {
+		return nil, fmt.Errorf("file %q cannot have %d rows in %d bytes", file.Path, file.Rows, file.Size)
+	}
+	for name := range file.Partition {
+		if !slices.Contains(s.definition.PartitionColumns, name) {
+			return nil, errUnsafe("it is not partitioned by %q, as file %q is: restore its partitioning, or move the table aside", name, file.Path)
+		}
+	}
+	partition := make(map[int]any, len(keys))
+	for _, k := range keys {
+		var err error
+		if partition[k.id], err = k.parse(file.Partition[k.Column()]); err != nil {
+			return nil, fmt.Errorf("file %q has a value that does not fit the partition key %s: %w", file.Path, k.PartitionKey, err)
+		}
+	}
+	builder, err := ice.NewDataFileBuilder(*spec, ice.EntryContentData, s.url(file.Path), ice.ParquetFile, partition, nil, nil, file.Rows, file.Size)
+	if err != nil {
+		return nil, err
+	}
+
+	measured := s.meta.Properties.number("write.metadata.metrics.max-inferred-column-defaults", defaultMeasuredColumns)
+	values, nulls, lower, upper := map[int]int64{}, map[int]int64{}, map[int][]byte{}, map[int][]byte{}
+	for _, stats := range file.Stats {
+		held := stats.Leaf
+		leaf, exists := s.columns.leaves[leafKey(held.Path)]
+		if !exists || !leaf.Holds(held.Type) || held.ID != 0 && held.ID != leaf.ID {
+			return nil, errUnsafe("it has lost the column %q of type %s, which file %q has: restore the column, or move the table aside",
+				strings.Join(held.Path, "."), held.Type, file.Path)
+		}
+		if leaf.MaxRep > 0 || int64(leaf.rank) >= measured && !slices.Contains(s.Indexed, leafKey(leaf.Path)) {
+			continue
+		}
+		values[leaf.ID], nulls[leaf.ID] = stats.Slots, stats.Nulls
+		if stats.Bounded && max(len(stats.Min.Bytes), len(stats.Max.Bytes)) <= maxBoundSize {
+			lower[leaf.ID], upper[leaf.ID] = encodeBound(held.Kind, leaf.Kind, stats.Min, -1), encodeBound(held.Kind, leaf.Kind, stats.Max, +1)
+		}
+	}
+	return builder.ValueCounts(values).NullValueCounts(nulls).LowerBoundValues(lower).UpperBoundValues(upper).Build(), nil
+}
+
+// encodeBound writes a value of the file's kind as one of the table's, which may be wider.
+// Iceberg sorts -0 before +0, so a zero gets the sign of its side.
+func encodeBound(held, kind column.Kind, value column.Scalar, side float64) []byte {
+	switch kind {
+	case column.Bool:
+		return []byte{byte(value.Word)}
+	case column.Int32, column.Date:
+		return binary.LittleEndian.AppendUint32(nil, uint32(value.Word))
+	case column.Int64, column.Timestamp:
+		return binary.LittleEndian.AppendUint64(nil, uint64(value.Word))
+	case column.Float, column.Double:
+		number := math.Float64frombits(uint64(value.Word))
+		if held == column.Float {
+			number = float64(math.Float32frombits(uint32(value.Word)))
+		}
+		if number == 0 {
+			number = math.Copysign(0, side)
+		}
+		if kind == column.Float {
+			return binary.LittleEndian.AppendUint32(nil, math.Float32bits(float32(number)))
+		}
+		return binary.LittleEndian.AppendUint64(nil, math.Float64bits(number))
+	case column.Decimal: // in the fewest bytes that keep the sign
+		digits := value.Bytes
+		for len(digits) > 1 && digits[0] == byte(int8(digits[1])>>7) {
+			digits = digits[1:]
+		}
+		return digits
+	default:
+		return bytes.Clone(value.Bytes)
+	}
+}
+
+// fileOf returns a manifest's file as our callers know it.
+func (s *state) fileOf(listed ice.DataFile, keys []key) (table.File, error) {
+	name, err := s.nameOf(listed.FilePath())
+	if err == nil && !strings.EqualFold(string(listed.FileFormat()), string(ice.ParquetFile)) {
+		err = errUnsafe("%s is not Parquet: unset the table property write.format.default, and rewrite that file", listed.FilePath())
+	}
+	file := table.File{Path: name, Size: listed.FileSizeBytes(), Rows: listed.Count(), Partition: map[string]string{}, Ranges: map[string]table.Range{}}
+	partition, lower, upper := listed.Partition(), listed.LowerBoundValues(), listed.UpperBoundValues()
+	for _, k := range keys {
+		if text := k.format(partition[k.id]); text != "" {
+			file.Partition[k.Column()] = text
+		}
+	}
+	for _, name := range s.Indexed {
+		leaf := s.columns.leaves[name]
+		low, high := lower[leaf.ID], upper[leaf.ID]
+		if len(low) != 8 || len(high) != 8 || leaf.Kind != column.Int64 && leaf.Kind != column.Timestamp {
+			continue
+		}
+		if r := (table.Range{Min: int64(binary.LittleEndian.Uint64(low)), Max: int64(binary.LittleEndian.Uint64(high))}); r.Min <= r.Max {
+			file.Ranges[name] = r
+		}
+	}
+	return file, err
+}

@@ -1,0 +1,277 @@
+package iceberg
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"math/bits"
+	"math/rand/v2"
+	"regexp"
+	"strconv"
+
+	ice "github.com/apache/iceberg-go"
+
+	"github.com/offloader/offloader/internal/store"
+	"github.com/offloader/offloader/internal/table"
+)
+
+// Every commit rewrites the list of manifests, so that list has to stay short. A
+// manifest's tier is the logarithm of its number of files, and the manifests of a tier
+// are merged once there are enough to reach the next. So each file is rewritten once a tier.
+const (
+	tierBits     = 3
+	tierSize     = 1 << tierBits
+	tiers        = 4
+	fullManifest = 1 << 20 // bytes
+)
+
+// The keys of a snapshot's summary that we also read.
+const (
+	operationKey    = "operation"
+	deletedFilesKey = "deleted-data-files"
+	totalFilesKey   = "total-data-files"
+	totalRowsKey    = "total-records"
+	totalSizeKey    = "total-files-size"
+)
+
+// ownFile matches what a draft writes, with its sequence number and its kind.
+var ownFile = regexp.MustCompile(`^offloader-(\d{1,18})-\d+-([a-z]+)\d*\.avro$`)
+
+// The kinds of file. Only a manifest of the kind removal has deleted entries.
+const listKind, manifestKind, removalKind = "list", "manifest", "removal"
+
+// draft is a snapshot that is being written. Its files serve one attempt.
+type draft struct {
+	base     *state
+	snapshot snapshot
+	// manifests is the list so far.
+	manifests      []ice.ManifestFile
+	written        int
+	added, deleted tally
+}
+
+type tally struct{ files, rows, size int64 }
+
+func (t *tally) count(file ice.DataFile) {
+	t.files, t.rows, t.size = t.files+1, t.rows+file.Count(), t.size+file.FileSizeBytes()
+}
+
+// draft stores the manifests of a snapshot, and returns the change that commits it.
+func (s *state) draft(ctx context.Context, r table.Replacement) (*change, error) {
+	marks, err := moved(s.marks, r.Moves)
+	if err != nil {
+		return nil, err
+	}
+	d := draft{base: s, snapshot: snapshot{
+		ID: 1 + rand.Int64N(1<<63-1), ParentID: s.meta.SnapshotID, SequenceNumber: s.meta.LastSequenceNumber + 1,
+		Time: s.commitTime(), SchemaID: &s.meta.SchemaID,
+	}}
+	untouched, err := d.remove(ctx, r.Removed)
+	if err == nil {
+		err = d.add(ctx, r.Added)
+	}
+	if err == nil {
+		err = d.carryOver(ctx, untouched)
+	}
+	if err == nil {
+		err = d.writeList(ctx)
+	}
+	if err != nil {
+		return nil, err
+	}
+	next := &d.snapshot
+	next.Summary = merged(d.summary(r.DropsRows), marks)
+	marks[lastCommitProperty] = fmt.Sprintf(lastCommitFormat, next.SequenceNumber, next.ID, next.Summary.number(totalRowsKey, 0))
+	return &change{time: next.Time, snapshot: next, manifests: d.manifests, properties: marks, expired: s.meta.expirable(next, next.Time)}, nil
+}
+
+func (d *draft) put(ctx context.Context, kind string, data []byte) (url string, err error) {
+	d.written++
+	name := d.base.inMetadata(fmt.Sprintf("offloader-%d-%d-%s%d.avro", d.snapshot.SequenceNumber, d.snapshot.ID, kind, d.written))
+	return d.base.url(name), store.Put(ctx, d.base.store, name, data)
+}
+
+func (d *draft) writeManifest(ctx context.Context, kind string, spec *ice.PartitionSpec, fill func(*ice.ManifestWriter) error) error {
+	var data bytes.Buffer
+	w, err := ice.NewManifestWriter(formatVersion, &data, *spec, d.base.columns.source, d.snapshot.ID)
+	if err == nil {
+		err = fill(w)
+	}
+	if err == nil {
+		err = w.Close()
+	}
+	if err != nil {
+		return err
+	}
+	url, err := d.put(ctx, kind, data.Bytes())
+	if err != nil {
+		return err
+	}
+	manifest, err := w.ToManifestFile(url, int64(data.Len()))
+	d.manifests = append(d.manifests, manifest)
+	return err
+}
+
+func (d *draft) add(ctx context.Context, files []table.NewFile) error {
+	if len(files) == 0 {
+		return nil
+	}
+	spec := d.base.meta.spec(d.base.meta.SpecID)
+	keys, _ := d.base.columns.keysOf(spec)
+	return d.writeManifest(ctx, manifestKind, spec, func(w *ice.ManifestWriter) error {
+		for _, file := range files {
+			described, err := d.base.describeFile(file, spec, keys)
+			if err == nil {
+				err = w.Add(ice.NewManifestEntry(ice.EntryStatusADDED, &d.snapshot.ID, nil, nil, described))
+			}
+			if err != nil {
+				return err
+			}
+			d.added.count(described)
+		}
+		return nil
+	})
+}
+
+// remove rewrites the manifests that list some files, and returns the others.
+func (d *draft) remove(ctx context.Context, files []table.File) (untouched []ice.ManifestFile, err error) {
+	if len(files) == 0 {
+		return d.base.manifests, nil
+	}
+	listed, err := d.base.listing.of(ctx, d.base)
+	if err != nil {
+		return nil, err
+	}
+	live := make(map[string]bool, len(files))
+	for _, file := range files {
+		live[file.Path] = false
+	}
+	touched := map[int32][]ice.ManifestFile{}
+	for i, m := range d.base.manifests {
+		found := false
+		for _, file := range listed[i] {
+			if _, wanted := live[file.Path]; wanted {
+				live[file.Path], found = true, true
+			}
+		}
+		if found {
+			touched[m.PartitionSpecID()] = append(touched[m.PartitionSpecID()], m)
+		} else {
+			untouched = append(untouched, m)
+		}
+	}
+	for _, file := range files {
+		if !live[file.Path] {
+			return nil, fmt.Errorf("file %q: %w", file.Path, table.ErrFileGone)
+		}
+	}
+	for _, ofSpec := range touched {
+		if err := d.rewrite(ctx, removalKind, ofSpec, live); err != nil {
+			return nil, err
+		}
+	}
+	return untouched, nil
+}
+
+// carryOver takes in the manifests of the parent, and merges each tier that is full.
+func (d *draft) carryOver(ctx context.Context, manifests []ice.ManifestFile) error {
+	var byTier [tiers][]ice.ManifestFile
+	merges := d.base.meta.Properties.flag("commit.manifest-merge.enabled", true)
+	for _, m := range manifests {
+		switch tier := (bits.Len64(uint64(liveFiles(m))) - 1) / tierBits; {
+		case !hasLiveFiles(m):
+		case merges && tier < tiers && m.Length() < fullManifest && int(m.PartitionSpecID()) == d.base.meta.SpecID:
+			byTier[tier] = append(byTier[tier], m)
+		default:
+			d.manifests = append(d.manifests, m)
+		}
+	}
+	for _, tier := range byTier {
+		if len(tier) < tierSize {
+			d.manifests = append(d.manifests, tier...)
+		} else if err := d.rewrite(ctx, manifestKind, tier, nil); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// rewrite merges manifests of one spec into as few as are not too large, and marks some files as deleted.
+func (d *draft) rewrite(ctx context.Context, kind string, manifests []ice.ManifestFile, deleted map[string]bool) error {
+	spec, err := d.base.specOf(manifests[0])
+	for err == nil && len(manifests) > 0 {
+		err = d.writeManifest(ctx, kind, spec, func(w *ice.ManifestWriter) error {
+			for size := int64(0); len(manifests) > 0 && size < 2*fullManifest; manifests = manifests[1:] {
+				size += manifests[0].Length()
+				if err := d.copyEntries(ctx, w, manifests[0], deleted); err != nil {
+					return err
+				}
+			}
+			return nil
+		})
+	}
+	return err
+}
+
+func (d *draft) copyEntries(ctx context.Context, w *ice.ManifestWriter, from ice.ManifestFile, deleted map[string]bool) error {
+	return d.base.eachEntry(ctx, from, func(entry ice.ManifestEntry) error {
+		switch name, _ := d.base.nameOf(entry.DataFile().FilePath()); {
+		case entry.Status() == ice.EntryStatusDELETED:
+			return nil
+		case deleted[name]:
+			d.deleted.count(entry.DataFile())
+			return w.Delete(entry)
+		default:
+			return w.Existing(entry)
+		}
+	})
+}
+
+func (d *draft) writeList(ctx context.Context) (err error) {
+	var data bytes.Buffer
+	s := &d.snapshot
+	if err := ice.WriteManifestList(formatVersion, &data, s.ID, s.ParentID, &s.SequenceNumber, 0, d.manifests); err != nil {
+		return err
+	}
+	if s.ManifestList, err = d.put(ctx, listKind, data.Bytes()); err != nil {
+		return err
+	}
+	// Only in the list have the new manifests got their sequence numbers.
+	d.manifests, err = ice.ReadManifestList(&data)
+	return err
+}
+
+func (d *draft) summary(dropsRows bool) properties {
+	summary := properties{"engine-name": d.base.Engine, "total-delete-files": "0", "total-position-deletes": "0", "total-equality-deletes": "0"}
+	switch {
+	case d.deleted.files == 0:
+		summary[operationKey] = "append"
+	case !dropsRows:
+		summary[operationKey] = "replace"
+	case d.added.files == 0:
+		summary[operationKey] = "delete"
+	default:
+		summary[operationKey] = "overwrite"
+	}
+	var total tally
+	for _, m := range d.manifests {
+		total.files, total.rows = total.files+liveFiles(m), total.rows+m.AddedRows()+m.ExistingRows()
+	}
+	numbers := map[string]int64{totalFilesKey: total.files, totalRowsKey: total.rows}
+	if d.added.files > 0 {
+		numbers["added-data-files"], numbers["added-records"], numbers["added-files-size"] = d.added.files, d.added.rows, d.added.size
+	}
+	if d.deleted.files > 0 {
+		numbers[deletedFilesKey], numbers["deleted-records"], numbers["removed-files-size"] = d.deleted.files, d.deleted.rows, d.deleted.size
+	}
+	if d.base.head != nil {
+		total.size = d.base.head.Summary.number(totalSizeKey, -1)
+	}
+	if total.size >= 0 {
+		numbers[totalSizeKey] = total.size + d.added.size - d.deleted.size
+	}
+	for key, number := range numbers {
+		summary[key] = strconv.FormatInt(number, 10)
+	}
+	return summary
+}

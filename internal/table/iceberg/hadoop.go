@@ -1,0 +1,228 @@
+package iceberg
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"io/fs"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/offloader/offloader/internal/store"
+	"github.com/offloader/offloader/internal/table"
+)
+
+const hintFile = "version-hint.text"
+
+// Old versions are deleted, so a writer that has fallen behind could commit under a
+// name that no reader looks at. It takes a rival a hundred commits to free a name;
+// shortPause is how long we take for granted that none has.
+const shortPause = time.Second
+
+var versionFile = regexp.MustCompile(`^v(\d{1,18})(\.gz)?\.metadata\.json(\.gz)?$`)
+
+// hadoopCatalog finds a table's latest version in its folder, as Iceberg's
+// HadoopCatalog does: it is the highest v<N>.metadata.json.
+type hadoopCatalog struct {
+	folder
+	// latest was known to be so at the time confirmed.
+	latest    origin
+	confirmed time.Time
+	// wroteHint says that no other writer has been seen since we last wrote the hint.
+	wroteHint bool
+}
+
+func (h *hadoopCatalog) versionName(number int64) string {
+	return h.inMetadata(fmt.Sprintf("v%d.metadata.json", number))
+}
+
+// wallClock drops the monotonic reading, which stands still while the machine is suspended.
+func (h *hadoopCatalog) wallClock() time.Time { return h.Now().Round(0) }
+
+// isStale reports whether it has been a while since a version was known to be the latest.
+func (h *hadoopCatalog) isStale(m *metadata) bool {
+	return m.origin != h.latest || h.wallClock().Sub(h.confirmed).Abs() >= shortPause
+}
+
+func (h *hadoopCatalog) load(ctx context.Context, known *metadata) (*metadata, error) {
+	began := h.wallClock()
+	hint, err := h.readHint(ctx)
+	if err != nil {
+		return nil, err
+	}
+	var latest *metadata
+	if known != nil {
+		latest, err = h.readFrom(ctx, max(hint, known.number), known)
+	}
+	if known == nil || errors.Is(err, fs.ErrNotExist) {
+		var listed int64
+		if listed, err = h.list(ctx); err == nil {
+			latest, err = h.readFrom(ctx, listed, known)
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	h.latest, h.confirmed, h.wroteHint = latest.origin, began, h.wroteHint && latest == known
+	if known == nil && hint < latest.number && latest.Properties[namesProperty] != "" {
+		h.writeHint(ctx, latest.number) // a writer died after its commit
+	}
+	return latest, nil
+}
+
+// readHint returns 0 if the hint is missing or makes no sense.
+func (h *hadoopCatalog) readHint(ctx context.Context) (int64, error) {
+	text, err := store.ReadAll(ctx, h.store, h.inMetadata(hintFile))
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return 0, err
+	}
+	hint, _ := strconv.ParseInt(strings.TrimSpace(string(text)), 10, 48)
+	return hint, nil
+}
+
+// list returns the highest version in the folder.
+func (h *hadoopCatalog) list(ctx context.Context) (highest int64, err error) {
+	entries, err := h.store.List(ctx, h.inMetadata(""), "v")
+	if err != nil {
+		return 0, err
+	}
+	err = table.ErrNoTable
+	for _, entry := range entries {
+		match := versionFile.FindStringSubmatch(entry.Name)
+		if match == nil {
+			continue
+		}
+		if number, _ := strconv.ParseInt(match[1], 10, 64); number > highest {
+			if highest, err = number, nil; match[2]+match[3] != "" {
+				err = errUnsafe("%s is compressed: unset the table property write.metadata.compression-codec", entry.Name)
+			}
+		}
+	}
+	return highest, err
+}
+
+// lastFrom returns the last of the versions that follow one without a hole.
+func (h *hadoopCatalog) lastFrom(ctx context.Context, number int64) (int64, error) {
+	for ; ; number++ {
+		if found, err := h.exists(ctx, number+1); !found {
+			return number, err
+		}
+	}
+}
+
+func (h *hadoopCatalog) exists(ctx context.Context, number int64) (bool, error) {
+	err := store.ReadAt(ctx, h.store, h.versionName(number), make([]byte, 1), 0)
+	if errors.Is(err, fs.ErrNotExist) {
+		return false, nil
+	}
+	return err == nil, err
+}
+
+func (h *hadoopCatalog) originOf(number int64, text []byte) origin {
+	return origin{file: h.url(h.versionName(number)), number: number, checksum: crc32.ChecksumIEEE(text)}
+}
+
+func (h *hadoopCatalog) readFrom(ctx context.Context, first int64, known *metadata) (*metadata, error) {
+	number, err := h.lastFrom(ctx, first)
+	if err != nil {
+		return nil, err
+	}
+	text, err := store.ReadAll(ctx, h.store, h.versionName(number))
+	if err != nil {
+		return nil, err
+	}
+	from := h.originOf(number, text)
+	if known != nil && known.origin == from {
+		return known, nil
+	}
+	return parseMetadata(text, from)
+}
+
+func (h *hadoopCatalog) create(ctx context.Context, first *change) error {
+	_, err := h.extend(ctx, &metadata{
+		FormatVersion: formatVersion, UUID: uuid.NewString(), Location: h.url(h.root),
+		LastPartitionID: firstPartitionID - 1, SortOrders: json.RawMessage(`[{"order-id":0,"fields":[]}]`),
+	}, first)
+	return err
+}
+
+func (h *hadoopCatalog) commit(ctx context.Context, base *metadata, c *change) (*metadata, error) {
+	if h.isStale(base) {
+		if latest, err := h.load(ctx, base); err != nil || latest != base {
+			return nil, cmp.Or(err, errLost)
+		}
+	}
+	return h.extend(ctx, base, c)
+}
+
+func (h *hadoopCatalog) extend(ctx context.Context, base *metadata, c *change) (*metadata, error) {
+	next, err := base.apply(c)
+	if err != nil {
+		return nil, err
+	}
+	text, err := json.Marshal(next)
+	if err != nil {
+		return nil, err
+	}
+	next.origin = h.originOf(base.number+1, text)
+	began := h.wallClock()
+	if err := store.CreateSettled(ctx, h.store, h.versionName(next.number), text); errors.Is(err, fs.ErrExist) {
+		return nil, errLost
+	} else if err != nil {
+		return nil, err
+	}
+	// Versions are deleted oldest first, so the name had never been freed if base is still there.
+	if h.isStale(base) && base.number > 0 {
+		if held, err := h.exists(ctx, base.number); !held {
+			return nil, cmp.Or(err, fmt.Errorf("old versions were deleted while version %d was being written, so it may not count", next.number))
+		}
+	}
+	h.latest, h.confirmed = next.origin, began
+	h.writeHint(ctx, next.number)
+	h.deleteOldVersions(ctx, base, next)
+	return next, nil
+}
+
+// writeHint tells readers that look no further, such as DuckDB, which version to read.
+func (h *hadoopCatalog) writeHint(ctx context.Context, number int64) {
+	var err error
+	if !h.wroteHint && strings.HasPrefix(h.url(h.root), "file:") {
+		// Hadoop keeps a checksum beside a local file, and ours would not match it.
+		err = h.store.Delete(ctx, h.inMetadata("."+hintFile+".crc"))
+	}
+	// We may overwrite the hint of a later version, so we look for one afterwards.
+	for written, tries := int64(0), 0; err == nil && written < number && tries < 3; tries++ {
+		if err = store.Put(ctx, h.store, h.inMetadata(hintFile), strconv.AppendInt(nil, number, 10)); err == nil {
+			written = number
+			number, err = h.lastFrom(ctx, number)
+		}
+	}
+	if h.wroteHint = err == nil; err != nil {
+		h.Logger.Warn("Could not update the version hint; some engines will lag until the next commit", "table", h.url(h.root), "error", err)
+	}
+}
+
+// deleteOldVersions deletes those that have dropped out of the log. Tidy gets any that it misses.
+func (h *hadoopCatalog) deleteOldVersions(ctx context.Context, base, next *metadata) {
+	for _, old := range base.MetadataLog {
+		if !next.Properties.flag(deleteVersionsProperty, false) || slices.Contains(next.MetadataLog, old) {
+			return
+		}
+		name, err := h.nameOf(old.File)
+		if err == nil {
+			err = h.store.Delete(ctx, name)
+		}
+		if err != nil {
+			h.Logger.Warn("Could not delete an old metadata file; the commit stands", "file", old.File, "error", err)
+			return
+		}
+	}
+}

@@ -1,0 +1,148 @@
+package iceberg
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/offloader/offloader/internal/table"
+)
+
+// Every commit rewrites the list of snapshots, so that list has to stay short. Of the
+// snapshots within the table's retention we keep the latest few, and a landmark for
+// each period. Landmarks hold on to replaced files for queries that are still running.
+const (
+	recentSnapshots     = 100
+	periodsPerRetention = 8
+	defaultRetention    = 5 * 24 * time.Hour
+)
+
+// retention is how long, in milliseconds, the table keeps what is no longer current.
+func (m *metadata) retention() int64 {
+	if age := m.Refs[mainBranch].MaxSnapshotAge; age != nil {
+		return max(*age, 0)
+	}
+	return max(m.Properties.number("history.expire.max-snapshot-age-ms", defaultRetention.Milliseconds()), 0)
+}
+
+func (m *metadata) mayDelete() bool { return m.Properties.flag("gc.enabled", true) }
+
+// expirable returns the snapshots that need not be kept at a time, once the table has
+// next if that is not nil.
+func (m *metadata) expirable(next *snapshot, now int64) (expired []int64) {
+	head := cmp.Or(next, m.snapshot(m.SnapshotID))
+	if head == nil || !m.mayDelete() {
+		return nil
+	}
+	least := m.Properties.number("history.expire.min-snapshots-to-keep", 1)
+	if count := m.Refs[mainBranch].MinSnapshots; count != nil {
+		least = *count
+	}
+	retention, pinned := m.retention(), m.pinned()
+	period := max(retention/periodsPerRetention, 1)
+	newestFirst := slices.SortedFunc(slices.Values(m.Snapshots), func(a, b verbatim[snapshot]) int {
+		return cmp.Compare(b.value.SequenceNumber, a.value.SequenceNumber)
+	})
+	// A snapshot was current until its successor came, and its age counts from then.
+	successor, newer := head, int64(1)
+	for _, v := range newestFirst {
+		s := v.value
+		if s.SequenceNumber >= head.SequenceNumber {
+			continue // the head itself, or one that awaits publishing
+		}
+		isLandmark := s.Time/period != successor.Time/period
+		if newer < least || now-successor.Time < retention && (newer < recentSnapshots || isLandmark) {
+			successor, newer = s, newer+1
+		} else if !pinned[s.ID] {
+			expired = append(expired, s.ID)
+		}
+	}
+	return expired
+}
+
+// pinned returns the snapshots that belong to other people: those of tags, the
+// history of other branches, and staged writes.
+func (m *metadata) pinned() map[int64]bool {
+	pinned := map[int64]bool{}
+	for name, ref := range m.Refs {
+		for s := m.snapshot(&ref.SnapshotID); name != mainBranch && s != nil; s = m.parent(s) {
+			if pinned[s.ID] = true; ref.Type != "branch" {
+				break
+			}
+		}
+	}
+	for _, s := range m.Snapshots {
+		if s.value.Summary["wap.id"] != "" {
+			pinned[s.value.ID] = true
+		}
+	}
+	return pinned
+}
+
+// parent returns nil if a snapshot has none, or that has expired.
+func (m *metadata) parent(s *snapshot) *snapshot {
+	if parent := m.snapshot(s.ParentID); parent != nil && parent.SequenceNumber < s.SequenceNumber {
+		return parent
+	}
+	return nil
+}
+
+// lastCommitProperty describes our last snapshot, which any engine may expire: its
+// sequence number, its id, and the table's rows in it.
+const lastCommitProperty, lastCommitFormat = "offloader.lastCommit", "%d,%d,%d"
+
+// edit returns what other engines have done to the rows since our last snapshot, or nil.
+func (m *metadata) edit() (edit *table.Edit) {
+	var sequence, id, rows int64
+	if _, err := fmt.Sscanf(m.Properties[lastCommitProperty], lastCommitFormat, &sequence, &id, &rows); err != nil {
+		return nil
+	}
+	found := func(version int64, operation string) *table.Edit {
+		if edit == nil {
+			edit = &table.Edit{Last: version}
+		}
+		edit.Version, edit.Operation = version, operation
+		return edit
+	}
+	for s := m.snapshot(m.SnapshotID); s != nil && s.SequenceNumber >= sequence; s = m.parent(s) {
+		if s.ID == id {
+			return edit
+		}
+		if operation := s.Summary[operationKey]; operation != "replace" && s.Summary.number(deletedFilesKey, 0) > 0 {
+			found(s.SequenceNumber, operation)
+		}
+		if s.ParentID != nil && m.parent(s) == nil {
+			// What lies between has expired, so only the count can tell.
+			if s.Summary.number(totalRowsKey, rows) < rows && edit == nil {
+				found(sequence+1, "")
+			}
+			return edit
+		}
+	}
+	return found(sequence+1, "rollback")
+}
+
+// holds reports whether one of the snapshots that we sent has been committed. The
+// error means that the table has forgotten too much to tell.
+func (m *metadata) holds(sent []sentSnapshot) (bool, error) {
+	for _, s := range sent {
+		if m.snapshot(&s.ID) != nil {
+			return true, nil
+		}
+	}
+	for _, s := range sent {
+		tookItsPlace := func(v verbatim[snapshot]) bool { return v.value.SequenceNumber == s.SequenceNumber }
+		if s.doubt != nil && m.LastSequenceNumber >= s.SequenceNumber && !slices.ContainsFunc(m.Snapshots, tookItsPlace) {
+			return false, fmt.Errorf("cannot tell whether snapshot %d was committed, as its place has expired: %w", s.ID, s.doubt)
+		}
+	}
+	return false, nil
+}
+
+// sentSnapshot is one that a catalog did not confirm.
+type sentSnapshot struct {
+	*snapshot
+	// doubt is nil if the catalog refused it.
+	doubt error
+}

@@ -1,0 +1,138 @@
+// Package iceberg reads and writes the metadata of Apache Iceberg tables, in format
+// version 2. docs/iceberg.md states what it writes and what it refuses.
+//
+// state.go interprets one version of a table, and plan.go decides what to commit on
+// top of it. handle.go races that into a catalog: hadoop.go or service.go. iceberg-go
+// encodes the schemas, partition specs and manifests.
+package iceberg
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"path"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/offloader/offloader/internal/store"
+	"github.com/offloader/offloader/internal/table"
+	"github.com/offloader/offloader/internal/table/iceberg/rest"
+	"github.com/offloader/offloader/internal/table/internal/roots"
+)
+
+// Options configures a format. The zero value works.
+type Options struct {
+	// Catalog, if nil, is each table's own folder.
+	Catalog *rest.Client
+	Logger  *slog.Logger
+	// Indexed names the top-level columns whose bounds fill [table.File.Ranges].
+	Indexed []string
+	// Engine names this program in each snapshot.
+	Engine string
+	// Now is the clock that dates commits and reveals pauses.
+	Now func() time.Time
+}
+
+type format struct {
+	Options
+	store store.Store
+}
+
+// New returns the Iceberg tables in a store.
+func New(s store.Store, options Options) table.Format {
+	if options.Logger == nil {
+		options.Logger = slog.New(slog.DiscardHandler)
+	}
+	if options.Now == nil {
+		options.Now = time.Now
+	}
+	return &format{Options: options, store: s}
+}
+
+func (f *format) Open(ctx context.Context, root string) (table.Table, error) {
+	h := f.handleAt(root)
+	if err := h.open(ctx); err != nil {
+		return nil, h.describe(err)
+	}
+	return h, nil
+}
+
+func (f *format) Create(ctx context.Context, root string, definition table.Definition) (table.Table, error) {
+	h := f.handleAt(root)
+	first, err := planCreate(definition, f.Now())
+	if err != nil {
+		return nil, h.describe(err)
+	}
+	if err = h.open(ctx); errors.Is(err, table.ErrNoTable) {
+		// Whoever has won, and whatever became of the answer, the table tells.
+		created := h.catalog.create(ctx, first)
+		if err = h.open(ctx); errors.Is(err, table.ErrNoTable) && created != nil {
+			err = created
+		}
+	}
+	if err != nil {
+		return nil, h.describe(err)
+	}
+	return h, nil
+}
+
+const metadataFolder = "metadata"
+
+// folder is a table's root in the store.
+type folder struct {
+	*format
+	root string
+}
+
+func (f folder) url(name string) string { return f.store.URL(name) }
+
+func (f folder) inMetadata(base string) string { return path.Join(f.root, metadataFolder, base) }
+
+// address is a URL without what engines spell differently.
+func address(url string) string {
+	location, _ := roots.Location(url)
+	return strings.TrimSuffix(location, "/")
+}
+
+// nameOf returns the name in the store of a file that the table refers to.
+func (f folder) nameOf(url string) (string, error) {
+	relative, inside := strings.CutPrefix(address(url), address(f.url(f.root))+"/")
+	if !inside || !fs.ValidPath(relative) {
+		return "", errUnsafe("it refers to %s, which is outside its folder: rewrite that file into the folder, or move the table aside", url)
+	}
+	return path.Join(f.root, relative), nil
+}
+
+func (f folder) describe(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("the Iceberg table at %s: %w", f.url(f.root), err)
+}
+
+// refuseStrangers returns an ErrUnsafe if a folder that the catalog does not know
+// holds a table nevertheless.
+func (f folder) refuseStrangers(ctx context.Context) error {
+	if err := roots.RefuseDelta(ctx, f.store, f.root); err != nil {
+		return err
+	}
+	entries, err := f.store.List(ctx, f.inMetadata(""), "")
+	// A catalog's server that fails to create a table leaves only a version 0 behind.
+	if slices.ContainsFunc(entries, func(e store.Entry) bool { return isMetadata(e.Name) && !strings.HasPrefix(e.Name, "00000-") }) {
+		return errUnsafe("its folder holds a table that the catalog does not know: " +
+			"set iceberg.catalog as it was, register the table in this catalog, or choose another storagePath")
+	}
+	return err
+}
+
+// isMetadata reports whether a base name is that of a metadata file, a manifest or a list of those.
+func isMetadata(base string) bool {
+	return !strings.HasPrefix(base, ".") && (strings.HasSuffix(base, ".metadata.json") || strings.HasSuffix(base, ".avro"))
+}
+
+func errUnsafe(format string, args ...any) error {
+	return fmt.Errorf("%w: %s", table.ErrUnsafe, fmt.Sprintf(format, args...))
+}

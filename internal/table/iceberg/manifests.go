@@ -1,0 +1,140 @@
+package iceberg
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"sync"
+
+	ice "github.com/apache/iceberg-go"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/offloader/offloader/internal/store"
+	"github.com/offloader/offloader/internal/table"
+)
+
+// readsAtOnce is how many manifests one call fetches side by side.
+const readsAtOnce = 8
+
+func liveFiles(m ice.ManifestFile) int64 {
+	return int64(m.AddedDataFiles()) + int64(m.ExistingDataFiles())
+}
+
+func hasLiveFiles(m ice.ManifestFile) bool { return m.HasAddedFiles() || m.HasExistingFiles() }
+
+func (f folder) read(ctx context.Context, url string) ([]byte, error) {
+	name, err := f.nameOf(url)
+	if err != nil {
+		return nil, err
+	}
+	return store.ReadAll(ctx, f.store, name)
+}
+
+func errDamaged(url string, cause any) error {
+	return errUnsafe("%s is damaged (%v): restore it from a backup", url, cause)
+}
+
+func (f folder) readManifestList(ctx context.Context, s *snapshot) ([]ice.ManifestFile, error) {
+	data, err := f.read(ctx, s.ManifestList)
+	if err != nil {
+		return nil, err
+	}
+	manifests, err := ice.ReadManifestList(bytes.NewReader(data))
+	if err != nil {
+		return nil, errDamaged(s.ManifestList, err)
+	}
+	// An Avro file that was cut off between two blocks looks whole.
+	if len(manifests) == 0 && s.Summary.number(totalFilesKey, 0) > 0 {
+		return nil, errDamaged(s.ManifestList, "it is empty")
+	}
+	return manifests, nil
+}
+
+// eachEntry visits a manifest's entries, the deleted ones too.
+func (f folder) eachEntry(ctx context.Context, m ice.ManifestFile, visit func(ice.ManifestEntry) error) error {
+	data, err := f.read(ctx, m.FilePath())
+	if err != nil {
+		return err
+	}
+	if int64(len(data)) != m.Length() {
+		return errDamaged(m.FilePath(), fmt.Sprintf("it has %d bytes, not %d", len(data), m.Length()))
+	}
+	r, err := ice.NewManifestReader(m, bytes.NewReader(data))
+	if err != nil {
+		return errDamaged(m.FilePath(), err)
+	}
+	defer func() { _ = r.Close() }()
+	for {
+		entry, err := r.ReadEntry()
+		if errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return errDamaged(m.FilePath(), err)
+		}
+		if err := visit(entry); err != nil {
+			return err
+		}
+	}
+}
+
+func (s *state) specOf(m ice.ManifestFile) (*ice.PartitionSpec, error) {
+	if spec := s.meta.spec(int(m.PartitionSpecID())); spec != nil {
+		return spec, nil
+	}
+	return nil, errDamaged(s.meta.file, "it lacks the partition spec of "+m.FilePath())
+}
+
+// listing remembers the files in the manifests of the state that was last listed,
+// most of which the next state will have too.
+type listing struct {
+	mu    sync.Mutex
+	files map[string][]table.File // replaced, never changed
+}
+
+// of returns the live files of each of a state's manifests.
+func (l *listing) of(ctx context.Context, s *state) ([][]table.File, error) {
+	l.mu.Lock()
+	known := l.files
+	l.mu.Unlock()
+	lists := make([][]table.File, len(s.manifests))
+	reads, ctx := errgroup.WithContext(ctx)
+	reads.SetLimit(readsAtOnce)
+	for i, m := range s.manifests {
+		if lists[i] = known[m.FilePath()]; lists[i] == nil && hasLiveFiles(m) {
+			reads.Go(func() (err error) {
+				lists[i], err = s.filesIn(ctx, m)
+				return err
+			})
+		}
+	}
+	if err := reads.Wait(); err != nil {
+		return nil, err
+	}
+	known = make(map[string][]table.File, len(lists))
+	for i, m := range s.manifests {
+		known[m.FilePath()] = lists[i]
+	}
+	l.mu.Lock()
+	l.files = known
+	l.mu.Unlock()
+	return lists, nil
+}
+
+func (s *state) filesIn(ctx context.Context, m ice.ManifestFile) (files []table.File, err error) {
+	spec, err := s.specOf(m)
+	if err != nil {
+		return nil, err
+	}
+	keys, _ := s.columns.keysOf(spec)
+	err = s.eachEntry(ctx, m, func(entry ice.ManifestEntry) error {
+		if entry.Status() == ice.EntryStatusDELETED {
+			return nil
+		}
+		file, err := s.fileOf(entry.DataFile(), keys)
+		files = append(files, file)
+		return err
+	})
+	return files, err
+}

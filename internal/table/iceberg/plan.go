@@ -1,0 +1,105 @@
+package iceberg
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	ice "github.com/apache/iceberg-go"
+
+	"github.com/offloader/offloader/internal/column"
+	"github.com/offloader/offloader/internal/table"
+)
+
+const deleteVersionsProperty = "write.metadata.delete-after-commit.enabled"
+
+// planCreate leaves namesProperty to the first commit, as a catalog may number the fields anew.
+func planCreate(d table.Definition, now time.Time) (*change, error) {
+	var w schemaWriter
+	fields, numbered, err := w.evolve(nil, d.Schema)
+	if err != nil {
+		return nil, err
+	}
+	var keys []table.PartitionKey
+	for _, name := range d.PartitionColumns {
+		keys = append(keys, table.PartitionKey{Source: name})
+	}
+	spec, err := newSpec(0, firstPartitionID-1, numbered, keys)
+	return &change{
+		time: now.UnixMilli(), schema: ice.NewSchema(0, fields...), lastColumnID: w.lastID, spec: spec,
+		properties: merged(properties{deleteVersionsProperty: "true"}, d.Properties),
+	}, err
+}
+
+// plan runs a planner on a state that is safe to extend, and adds what all commits have.
+func (s *state) plan(settles *table.Edit, plan planner) (*change, error) {
+	if err := s.refusal(settles); err != nil {
+		return nil, err
+	}
+	begun := time.Now()
+	c, err := plan(s)
+	if c == nil || err != nil {
+		return nil, err
+	}
+	c.begun, c.time = begun, max(c.time, s.commitTime())
+	if c.snapshot != nil && s.columns.names != s.columns.recorded {
+		c.properties[namesProperty] = s.columns.names
+	}
+	return c, nil
+}
+
+// commitTime never goes back, since engines refuse a table whose log does.
+func (s *state) commitTime() int64 { return max(s.Now().UnixMilli(), s.meta.LastUpdated) }
+
+func (h *handle) Evolve(ctx context.Context, grow func(column.Schema) (column.Schema, error)) error {
+	return h.commit(ctx, nil, func(s *state) (*change, error) {
+		current := s.columns.schema
+		grown, err := grow(slices.Clone(current))
+		if err != nil || grown.Equal(current) {
+			return nil, err
+		}
+		w := schemaWriter{previous: s.columns.source, lastID: s.meta.LastColumnID}
+		fields, numbered, err := w.evolve(current, grown)
+		if err != nil {
+			return nil, err
+		}
+		id := 0
+		for _, schema := range s.meta.Schemas {
+			id = max(id, schema.value.ID+1)
+		}
+		return &change{
+			schema: ice.NewSchema(id, fields...), lastColumnID: w.lastID, properties: properties{namesProperty: encodeNames(numbered)},
+		}, nil
+	})
+}
+
+func (h *handle) PartitionBy(ctx context.Context, keys []table.PartitionKey) error {
+	return h.commit(ctx, nil, func(s *state) (*change, error) {
+		current, wanted := s.definition.PartitionColumns, table.PartitionColumns(keys)
+		if slices.Equal(current, wanted) {
+			return nil, nil
+		}
+		if len(current) > 0 || slices.ContainsFunc(s.manifests, hasLiveFiles) {
+			return nil, errUnsafe("it is already partitioned by %q, not by %q: restore its partitioning, or move the table aside", current, wanted)
+		}
+		id := 0
+		for _, spec := range s.meta.Specs {
+			id = max(id, spec.value.ID()+1)
+		}
+		spec, err := newSpec(id, max(s.meta.LastPartitionID, firstPartitionID-1), s.columns.schema, keys)
+		return &change{spec: spec}, err
+	})
+}
+
+func (h *handle) Append(ctx context.Context, files []table.NewFile, moves []table.Move) error {
+	return h.Replace(ctx, table.Replacement{Added: files, Moves: moves})
+}
+
+func (h *handle) Replace(ctx context.Context, r table.Replacement) error {
+	return h.commit(ctx, r.Settles, func(s *state) (*change, error) {
+		if r.Settles != nil && s.edit == nil || r.Settles == nil && len(r.Removed)+len(r.Added)+len(r.Moves) == 0 {
+			return nil, nil
+		}
+		return s.draft(ctx, r)
+	})
+}

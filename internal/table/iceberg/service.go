@@ -1,0 +1,107 @@
+package iceberg
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"path"
+	"strconv"
+	"strings"
+
+	"github.com/offloader/offloader/internal/table"
+	"github.com/offloader/offloader/internal/table/iceberg/rest"
+)
+
+// serviceCatalog leaves a table's metadata file to a REST catalog.
+type serviceCatalog struct{ folder }
+
+type object = map[string]any
+
+// name makes the folders above a table its namespace.
+func (s serviceCatalog) name() rest.Name {
+	levels := strings.Split(s.root, "/")
+	return rest.Name{Namespace: levels[:len(levels)-1], Table: levels[len(levels)-1]}
+}
+
+func (s serviceCatalog) load(ctx context.Context, known *metadata) (*metadata, error) {
+	loaded, err := s.Catalog.Load(ctx, s.name())
+	switch {
+	case rest.StatusOf(err) == http.StatusNotFound:
+		return nil, table.ErrNoTable
+	case err != nil:
+		return nil, err
+	case known != nil && known.file == loaded.Location:
+		return known, nil
+	default:
+		return parseLoaded(loaded)
+	}
+}
+
+func parseLoaded(loaded rest.Table) (*metadata, error) {
+	digits, _, _ := strings.Cut(path.Base(loaded.Location), "-")
+	number, _ := strconv.ParseUint(digits, 10, 32)
+	return parseMetadata(loaded.Metadata, origin{file: loaded.Location, number: int64(number)})
+}
+
+func (s serviceCatalog) create(ctx context.Context, first *change) error {
+	return s.Catalog.Create(ctx, s.name(), object{
+		"name": s.name().Table, "location": s.url(s.root), "schema": first.schema, "partition-spec": first.spec,
+		"properties": merged(first.properties, properties{"format-version": strconv.Itoa(formatVersion)}),
+	})
+}
+
+func (s serviceCatalog) commit(ctx context.Context, base *metadata, c *change) (*metadata, error) {
+	loaded, err := s.Catalog.Commit(ctx, s.name(), object{"requirements": requirements(base), "updates": updates(base, c)})
+	if rest.StatusOf(err) == http.StatusConflict {
+		return nil, fmt.Errorf("%w: %w", errLost, err)
+	} else if err != nil {
+		return nil, err
+	}
+	next, err := parseLoaded(loaded)
+	if errors.Is(err, table.ErrUnsafe) {
+		return nil, errors.New("the catalog's answer to a commit is malformed")
+	}
+	return next, err
+}
+
+// requirements pin all that a plan depends on. None covers properties, so ours change
+// only together with a snapshot or a schema.
+func requirements(base *metadata) []object {
+	return []object{
+		{"type": "assert-table-uuid", "uuid": base.UUID},
+		{"type": "assert-ref-snapshot-id", "ref": mainBranch, "snapshot-id": base.SnapshotID},
+		{"type": "assert-current-schema-id", "current-schema-id": base.SchemaID},
+		{"type": "assert-last-assigned-field-id", "last-assigned-field-id": base.LastColumnID},
+		{"type": "assert-default-spec-id", "default-spec-id": base.SpecID},
+		{"type": "assert-last-assigned-partition-id", "last-assigned-partition-id": base.LastPartitionID},
+	}
+}
+
+func updates(base *metadata, c *change) (list []object) {
+	const lastAdded = -1
+	if c.schema != nil {
+		list = append(list, object{"action": "add-schema", "schema": c.schema, "last-column-id": c.lastColumnID},
+			object{"action": "set-current-schema", "schema-id": lastAdded})
+	}
+	if c.spec != nil {
+		list = append(list, object{"action": "add-spec", "spec": c.spec}, object{"action": "set-default-spec", "spec-id": lastAdded})
+	}
+	if c.snapshot != nil {
+		head := base.head(c.snapshot.ID)
+		move := object{"action": "set-snapshot-ref", "ref-name": mainBranch, "type": head.Type, "snapshot-id": head.SnapshotID}
+		for key, limit := range map[string]*int64{"min-snapshots-to-keep": head.MinSnapshots, "max-snapshot-age-ms": head.MaxSnapshotAge, "max-ref-age-ms": head.MaxAge} {
+			if limit != nil {
+				move[key] = limit
+			}
+		}
+		list = append(list, object{"action": "add-snapshot", "snapshot": c.snapshot}, move)
+	}
+	if len(c.properties) > 0 {
+		list = append(list, object{"action": "set-properties", "updates": c.properties})
+	}
+	for _, id := range c.expired { // older servers take only one at a time
+		list = append(list, object{"action": "remove-snapshots", "snapshot-ids": []int64{id}})
+	}
+	return list
+}

@@ -1,0 +1,104 @@
+package iceberg
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	ice "github.com/apache/iceberg-go"
+
+	"github.com/offloader/offloader/internal/table"
+)
+
+// state is one version of a table, interpreted. It never changes.
+type state struct {
+	folder
+	listing *listing
+
+	version    int64
+	meta       *metadata
+	columns    *columns
+	definition table.Definition
+	marks      map[string]table.Mark
+	// head is the current snapshot, or nil, and manifests are its list.
+	head      *snapshot
+	manifests []ice.ManifestFile
+
+	unreadable, unwritable error
+	edit                   *table.Edit
+}
+
+// interpret reuses what it can of the previous state and of the change that we made
+// to it. Both may be nil.
+func (h *handle) interpret(ctx context.Context, m *metadata, previous *state, made *change) (s *state, err error) {
+	if m.FormatVersion < formatVersion {
+		return nil, errUnsafe("it has format version %d, so it is not one of ours: move it away, or choose another storagePath", m.FormatVersion)
+	}
+	if address(m.Location) != address(h.url(h.root)) {
+		return nil, errUnsafe("its metadata places it at %s: set storagePath to match, or use a catalog that lets its clients choose a table's location", m.Location)
+	}
+	s = &state{folder: h.folder, listing: &h.listing, version: m.number, meta: m, head: m.snapshot(m.SnapshotID), edit: m.edit()}
+	if m.SnapshotID != nil && s.head == nil || m.spec(m.SpecID) == nil {
+		return nil, errUnsafe("%s lacks its current snapshot or partition spec: restore it from a backup", m.file)
+	}
+	var known *columns
+	if previous != nil {
+		s.version, known = max(s.version, previous.version+1), previous.columns
+	}
+	if s.columns, err = columnsOf(m, known); err != nil {
+		return nil, err
+	}
+	if s.marks, s.definition.Properties, err = splitProperties(m.Properties); err != nil {
+		return nil, err
+	}
+	keys, unknownKey := s.columns.keysOf(m.spec(m.SpecID))
+	s.definition.Schema = s.columns.schema
+	for _, key := range keys {
+		s.definition.PartitionColumns = append(s.definition.PartitionColumns, key.Column())
+	}
+
+	switch {
+	case s.head == nil:
+	case made != nil && made.snapshot != nil && made.snapshot.ID == s.head.ID:
+		s.manifests = made.manifests
+	case previous != nil && previous.head != nil && previous.head.ID == s.head.ID:
+		s.manifests = previous.manifests
+	default:
+		if s.manifests, err = h.readManifestList(ctx, s.head); err != nil {
+			return nil, err
+		}
+	}
+	if slices.ContainsFunc(s.manifests, func(m ice.ManifestFile) bool {
+		return m.ManifestContent() != ice.ManifestContentData && hasLiveFiles(m)
+	}) {
+		s.unreadable = errUnsafe("it has delete files, which we cannot apply: roll it back to before the delete, " +
+			"or run rewrite_data_files with delete-file-threshold 1 and remove-dangling-deletes")
+	}
+	if m.FormatVersion > formatVersion {
+		s.unwritable = errUnsafe("it was upgraded to format version %d, and we write only %d: register its last earlier metadata file again, or move it aside", m.FormatVersion, formatVersion)
+	}
+	s.unwritable = cmp.Or(s.unreadable, s.unwritable, s.columns.unwritable, unknownKey)
+	return s, nil
+}
+
+func (s *state) Version() int64               { return s.version }
+func (s *state) Definition() table.Definition { return s.definition }
+func (s *state) Marks() map[string]table.Mark { return s.marks }
+
+func (s *state) Unwritable() error { return s.describe(s.refusal(nil)) }
+
+// refusal is why a commit cannot be made, even if it settles that edit.
+func (s *state) refusal(settles *table.Edit) error {
+	if s.unwritable == nil && s.edit != nil && (settles == nil || !settles.Same(s.edit)) {
+		return s.edit
+	}
+	return s.unwritable
+}
+
+func (s *state) Files(ctx context.Context) ([]table.File, error) {
+	if s.unreadable != nil {
+		return nil, s.describe(s.unreadable)
+	}
+	byManifest, err := s.listing.of(ctx, s)
+	return slices.Concat(byManifest...), s.describe(err)
+}
