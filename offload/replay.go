@@ -5,8 +5,8 @@ import (
 
 	"github.com/offloader/offloader/internal/pulsar"
 	"github.com/offloader/offloader/internal/pulsar/wire"
+	"github.com/offloader/offloader/internal/reader"
 	"github.com/offloader/offloader/offload/internal/replay"
-	"github.com/offloader/offloader/reader"
 )
 
 // Replayed is how far [Service.Replay] got.

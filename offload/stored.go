@@ -5,8 +5,8 @@ import (
 	"iter"
 
 	"github.com/offloader/offloader/internal/pulsar"
+	"github.com/offloader/offloader/internal/reader"
 	"github.com/offloader/offloader/offload/internal/verify"
-	"github.com/offloader/offloader/reader"
 )
 
 // Read yields messages from a topic's table, each partition's in order. It needs

@@ -9,8 +9,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/offloader/offloader/internal/pulsar/entry"
+	"github.com/offloader/offloader/internal/reader"
 	"github.com/offloader/offloader/offload"
-	"github.com/offloader/offloader/reader"
 )
 
 func (a *app) readCommand() *cobra.Command {

@@ -8,16 +8,16 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/offloader/offloader/container"
 	"github.com/offloader/offloader/internal/archive"
 	"github.com/offloader/offloader/internal/column/parquet"
+	"github.com/offloader/offloader/internal/container"
 	"github.com/offloader/offloader/internal/pulsar"
 	et "github.com/offloader/offloader/internal/pulsar/entrytest"
+	"github.com/offloader/offloader/internal/schema"
 	"github.com/offloader/offloader/internal/store/local"
 	"github.com/offloader/offloader/internal/table"
 	"github.com/offloader/offloader/internal/table/delta"
-	"github.com/offloader/offloader/schema"
-	"github.com/offloader/offloader/writer"
+	"github.com/offloader/offloader/internal/writer"
 )
 
 // notes is what read prints of the table that storeNotes makes.

@@ -6,8 +6,8 @@ import (
 	"testing"
 
 	"github.com/offloader/offloader/internal/pulsar"
+	"github.com/offloader/offloader/internal/reader"
 	"github.com/offloader/offloader/offload"
-	"github.com/offloader/offloader/reader"
 )
 
 func TestReplayRefusesBadUsage(t *testing.T) {

@@ -11,8 +11,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/offloader/offloader/internal/pulsar"
+	"github.com/offloader/offloader/internal/reader"
 	"github.com/offloader/offloader/internal/settings"
-	"github.com/offloader/offloader/reader"
 )
 
 // oneTopic checks the arguments of a command that takes a topic and nothing else.

@@ -9,7 +9,7 @@ import (
 	"github.com/offloader/offloader/internal/archive"
 	"github.com/offloader/offloader/internal/pulsar"
 	"github.com/offloader/offloader/internal/pulsar/entry"
-	"github.com/offloader/offloader/writer"
+	"github.com/offloader/offloader/internal/writer"
 )
 
 // ErrDiverged marks a topic that is not the one that its table was filled from.

@@ -10,7 +10,7 @@ import (
 	"github.com/offloader/offloader/internal/archive"
 	"github.com/offloader/offloader/internal/pulsar"
 	"github.com/offloader/offloader/internal/table"
-	"github.com/offloader/offloader/writer"
+	"github.com/offloader/offloader/internal/writer"
 )
 
 // drainTimeout is how long a topic that is stopping has to commit what it holds.

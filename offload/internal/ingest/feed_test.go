@@ -5,7 +5,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/offloader/offloader/container"
+	"github.com/offloader/offloader/internal/container"
 	"github.com/offloader/offloader/internal/pulsar"
 )
 

@@ -7,8 +7,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/offloader/offloader/container"
 	"github.com/offloader/offloader/internal/backoff"
+	"github.com/offloader/offloader/internal/container"
 	"github.com/offloader/offloader/internal/pulsar"
 )
 

@@ -6,12 +6,12 @@ import (
 	"errors"
 	"time"
 
-	"github.com/offloader/offloader/container"
 	"github.com/offloader/offloader/internal/archive"
+	"github.com/offloader/offloader/internal/container"
 	"github.com/offloader/offloader/internal/pulsar"
 	"github.com/offloader/offloader/internal/pulsar/entry"
-	"github.com/offloader/offloader/schema"
-	"github.com/offloader/offloader/writer"
+	"github.com/offloader/offloader/internal/schema"
+	"github.com/offloader/offloader/internal/writer"
 )
 
 // session is one attachment to a partition's subscription.

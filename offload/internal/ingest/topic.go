@@ -19,13 +19,13 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/offloader/offloader/container"
 	"github.com/offloader/offloader/internal/backoff"
+	"github.com/offloader/offloader/internal/container"
 	"github.com/offloader/offloader/internal/pulsar"
 	"github.com/offloader/offloader/internal/settings"
 	"github.com/offloader/offloader/internal/stat"
 	"github.com/offloader/offloader/internal/table"
-	"github.com/offloader/offloader/writer"
+	"github.com/offloader/offloader/internal/writer"
 )
 
 // Shared is what all topics of a process use together.

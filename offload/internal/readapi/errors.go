@@ -5,9 +5,9 @@ import (
 	"net/http"
 
 	"github.com/offloader/offloader/internal/archive"
+	"github.com/offloader/offloader/internal/reader"
 	"github.com/offloader/offloader/internal/table"
 	"github.com/offloader/offloader/offload/internal/seal"
-	"github.com/offloader/offloader/reader"
 )
 
 var (

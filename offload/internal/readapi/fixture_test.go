@@ -15,24 +15,24 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/offloader/offloader/container"
 	"github.com/offloader/offloader/internal/archive"
 	"github.com/offloader/offloader/internal/column/parquet"
+	"github.com/offloader/offloader/internal/container"
 	"github.com/offloader/offloader/internal/pulsar"
 	"github.com/offloader/offloader/internal/pulsar/entry"
 	et "github.com/offloader/offloader/internal/pulsar/entrytest"
+	"github.com/offloader/offloader/internal/reader"
+	"github.com/offloader/offloader/internal/schema"
 	"github.com/offloader/offloader/internal/stat"
 	"github.com/offloader/offloader/internal/store"
 	"github.com/offloader/offloader/internal/store/faulty"
 	"github.com/offloader/offloader/internal/store/memory"
 	"github.com/offloader/offloader/internal/table"
 	"github.com/offloader/offloader/internal/table/delta"
+	"github.com/offloader/offloader/internal/writer"
 	"github.com/offloader/offloader/offload/internal/ingest"
 	"github.com/offloader/offloader/offload/internal/readapi"
 	"github.com/offloader/offloader/offload/internal/seal"
-	"github.com/offloader/offloader/reader"
-	"github.com/offloader/offloader/schema"
-	"github.com/offloader/offloader/writer"
 )
 
 const (

@@ -20,8 +20,8 @@ import (
 
 	"github.com/offloader/offloader/internal/pulsar"
 	"github.com/offloader/offloader/internal/pulsar/entry"
+	"github.com/offloader/offloader/internal/reader"
 	"github.com/offloader/offloader/offload/internal/seal"
-	"github.com/offloader/offloader/reader"
 )
 
 // recordHeader is the entry id and the length that stand before an entry's bytes.

@@ -10,8 +10,8 @@ import (
 	"github.com/offloader/offloader/internal/pulsar"
 	"github.com/offloader/offloader/internal/pulsar/entry"
 	"github.com/offloader/offloader/internal/pulsar/wire"
-	"github.com/offloader/offloader/reader"
-	"github.com/offloader/offloader/schema"
+	"github.com/offloader/offloader/internal/reader"
+	"github.com/offloader/offloader/internal/schema"
 )
 
 // The window of messages whose receipts are out. A larger message goes alone.

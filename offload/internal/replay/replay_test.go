@@ -13,8 +13,8 @@ import (
 	"github.com/offloader/offloader/internal/pulsar/entry"
 	"github.com/offloader/offloader/internal/pulsar/entrytest"
 	"github.com/offloader/offloader/internal/pulsar/wire"
-	"github.com/offloader/offloader/reader"
-	"github.com/offloader/offloader/schema"
+	"github.com/offloader/offloader/internal/reader"
+	"github.com/offloader/offloader/internal/schema"
 )
 
 var (

@@ -5,7 +5,7 @@ import (
 
 	"github.com/offloader/offloader/internal/pulsar"
 	"github.com/offloader/offloader/internal/pulsar/entry"
-	"github.com/offloader/offloader/reader"
+	"github.com/offloader/offloader/internal/reader"
 )
 
 // writerSchema is the schema that a message is sent under. The zero value is none.

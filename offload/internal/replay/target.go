@@ -9,7 +9,7 @@ import (
 
 	"github.com/offloader/offloader/internal/pulsar"
 	"github.com/offloader/offloader/internal/pulsar/wire"
-	"github.com/offloader/offloader/reader"
+	"github.com/offloader/offloader/internal/reader"
 )
 
 // target is the topic that is published to.

@@ -11,8 +11,8 @@ import (
 	"github.com/offloader/offloader/internal/archive"
 	"github.com/offloader/offloader/internal/pulsar"
 	"github.com/offloader/offloader/internal/pulsar/entry"
+	"github.com/offloader/offloader/internal/reader"
 	"github.com/offloader/offloader/offload/internal/ingest"
-	"github.com/offloader/offloader/reader"
 )
 
 // Adoption is what became of one offloaded ledger.

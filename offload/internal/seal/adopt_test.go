@@ -17,11 +17,11 @@ import (
 	"github.com/offloader/offloader/internal/pulsar/entry"
 	"github.com/offloader/offloader/internal/pulsar/entrytest"
 	"github.com/offloader/offloader/internal/pulsar/pulsartest"
+	"github.com/offloader/offloader/internal/reader"
 	"github.com/offloader/offloader/internal/settings"
 	"github.com/offloader/offloader/offload/internal/rig"
 	"github.com/offloader/offloader/offload/internal/seal"
 	"github.com/offloader/offloader/offload/internal/service"
-	"github.com/offloader/offloader/reader"
 )
 
 // oldDriver keeps ledgers as they are.

@@ -8,7 +8,7 @@ import (
 	"github.com/offloader/offloader/internal/archive"
 	"github.com/offloader/offloader/internal/pulsar"
 	"github.com/offloader/offloader/internal/pulsar/entry"
-	"github.com/offloader/offloader/reader"
+	"github.com/offloader/offloader/internal/reader"
 )
 
 // Raw is an entry as the broker stores it.

@@ -15,10 +15,10 @@ import (
 	"github.com/offloader/offloader/internal/archive"
 	"github.com/offloader/offloader/internal/backoff"
 	"github.com/offloader/offloader/internal/pulsar"
+	"github.com/offloader/offloader/internal/reader"
 	"github.com/offloader/offloader/internal/store"
 	"github.com/offloader/offloader/internal/table"
 	"github.com/offloader/offloader/offload/internal/ingest"
-	"github.com/offloader/offloader/reader"
 )
 
 var (

@@ -11,14 +11,14 @@ import (
 	"github.com/offloader/offloader/internal/column/parquet"
 	"github.com/offloader/offloader/internal/confluent"
 	"github.com/offloader/offloader/internal/pulsar"
+	"github.com/offloader/offloader/internal/schema"
 	"github.com/offloader/offloader/internal/settings"
 	"github.com/offloader/offloader/internal/store"
 	"github.com/offloader/offloader/internal/table"
 	"github.com/offloader/offloader/internal/table/delta"
 	"github.com/offloader/offloader/internal/version"
+	"github.com/offloader/offloader/internal/writer"
 	"github.com/offloader/offloader/offload/internal/ingest"
-	"github.com/offloader/offloader/schema"
-	"github.com/offloader/offloader/writer"
 )
 
 // newFormat returns the table format that the settings choose. It contacts no server.

@@ -8,10 +8,10 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 
 	"github.com/offloader/offloader/internal/pulsar"
+	"github.com/offloader/offloader/internal/reader"
 	"github.com/offloader/offloader/internal/settings"
 	"github.com/offloader/offloader/internal/store"
 	"github.com/offloader/offloader/offload/internal/seal"
-	"github.com/offloader/offloader/reader"
 )
 
 type backendsKey struct{}

@@ -13,10 +13,10 @@ import (
 	"time"
 
 	"github.com/offloader/offloader/internal/pulsar"
+	"github.com/offloader/offloader/internal/reader"
 	"github.com/offloader/offloader/internal/settings"
 	"github.com/offloader/offloader/internal/stat"
 	"github.com/offloader/offloader/offload/internal/readapi"
-	"github.com/offloader/offloader/reader"
 )
 
 // server is an HTTP service that has its port.

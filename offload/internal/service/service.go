@@ -11,15 +11,15 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/offloader/offloader/container"
 	"github.com/offloader/offloader/internal/archive"
 	"github.com/offloader/offloader/internal/backoff"
+	"github.com/offloader/offloader/internal/container"
 	"github.com/offloader/offloader/internal/settings"
 	"github.com/offloader/offloader/internal/stat"
 	"github.com/offloader/offloader/internal/store"
+	"github.com/offloader/offloader/internal/writer"
 	"github.com/offloader/offloader/offload/internal/discovery"
 	"github.com/offloader/offloader/offload/internal/ingest"
-	"github.com/offloader/offloader/writer"
 )
 
 // onceTries is how often a one-off run tries to reach the store or the broker.

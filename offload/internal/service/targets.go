@@ -9,12 +9,12 @@ import (
 	"sync/atomic"
 
 	"github.com/offloader/offloader/internal/pulsar"
+	"github.com/offloader/offloader/internal/reader"
 	"github.com/offloader/offloader/internal/settings"
 	"github.com/offloader/offloader/internal/store"
 	"github.com/offloader/offloader/internal/store/connect"
 	"github.com/offloader/offloader/internal/table"
-	"github.com/offloader/offloader/reader"
-	"github.com/offloader/offloader/writer"
+	"github.com/offloader/offloader/internal/writer"
 )
 
 // Target is where and how the topics of one variant are stored, or those of none.
