@@ -46,15 +46,21 @@ func (a *app) versionCommand() *cobra.Command {
 	}
 }
 
-// printTable aligns columns, and quotes a cell that could break them or the terminal.
+// printable quotes a text that could break a line, a column or the terminal.
+func printable(text string) string {
+	if strings.ContainsFunc(text, unicode.IsControl) {
+		return strconv.Quote(text)
+	}
+	return text
+}
+
+// printTable aligns columns.
 func (a *app) printTable(rows [][]any) error {
 	out := tabwriter.NewWriter(a.stdout, 0, 0, 2, ' ', 0)
 	for _, row := range rows {
 		cells := make([]string, len(row))
 		for i, value := range row {
-			if cells[i] = fmt.Sprint(value); strings.ContainsFunc(cells[i], unicode.IsControl) {
-				cells[i] = strconv.Quote(cells[i])
-			}
+			cells[i] = printable(fmt.Sprint(value))
 		}
 		if _, err := fmt.Fprintln(out, strings.Join(cells, "\t")); err != nil {
 			return err

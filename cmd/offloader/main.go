@@ -61,6 +61,7 @@ func execute(ctx context.Context, args, environ []string, stdout, stderr io.Writ
 	flags.StringVar(&a.logLevel, "log-level", "info", "log from `LEVEL` up: debug, info, warn or error")
 	flags.BoolVar(&a.logJSON, "log-json", false, "log JSON lines rather than key=value")
 	a.root.AddCommand(a.runCommand(), a.readCommand(), a.replayCommand(), a.verifyCommand(), a.adoptCommand(), a.configCommand(), a.versionCommand())
+	a.root.AddCommand(a.statusCommand(), a.doctorCommand(), a.detachCommand())
 	a.root.SetArgs(args)
 	a.root.SetOut(stdout)
 	a.root.SetErr(stderr)

@@ -70,6 +70,13 @@ func (c *Cache) Size() int64 {
 	return c.size
 }
 
+// Len is the number of values held.
+func (c *Cache) Len() int64 {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return int64(c.live.Len() + c.spent.Len())
+}
+
 // Loader makes a value and tells its size in bytes.
 type Loader[V any] func(context.Context) (V, int64, error)
 

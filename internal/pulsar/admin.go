@@ -2,6 +2,7 @@ package pulsar
 
 import (
 	"context"
+	"slices"
 	"strings"
 	"time"
 )
@@ -33,6 +34,15 @@ type Admin interface {
 	// have moved it, since the broker loaded it. A missing subscription is an error,
 	// so a non-durable one must still have its consumer.
 	Expired(ctx context.Context, p Partition, subscription string) (bool, error)
+
+	// Subscriptions lists the partition's durable subscriptions, without loading it.
+	Subscriptions(ctx context.Context, p Partition) ([]string, error)
+
+	// Attended reports whether the subscription exists and has a consumer.
+	Attended(ctx context.Context, p Partition, subscription string) (bool, error)
+
+	// Unsubscribe deletes a subscription, or returns ErrBusy if it has a consumer.
+	Unsubscribe(ctx context.Context, p Partition, subscription string) error
 
 	// Policies returns the policies in force: the topic's own, else the
 	// namespace's, else the broker's.
@@ -103,15 +113,20 @@ const Unlimited = -1
 // Policies are the settings that decide when the broker lets go of a topic's data.
 type Policies struct {
 	// TTL is the age at which unacknowledged messages expire, or 0 if they never do.
-	TTL time.Duration
-	// TTLExempt lists the subscriptions that TTL leaves alone.
+	TTL      time.Duration
+	TTLScope Scope
+	// SubscriptionExpiry is how long a subscription outlives its last consumer, or 0 for ever.
+	SubscriptionExpiry      time.Duration
+	SubscriptionExpiryScope Scope
+	// TTLExempt lists the subscriptions that both of those leave alone.
 	TTLExempt []string
 	// RetentionTime and RetentionBytes bound the acknowledged data that is kept.
 	// Either may be Unlimited; if either is 0, none is kept.
 	RetentionTime  time.Duration
 	RetentionBytes int64
-	// BacklogEvicts is set if a backlog quota skips a lagging subscription forward.
-	BacklogEvicts bool
+	RetentionScope Scope
+	// Quotas are the backlog quotas that have a limit.
+	Quotas []Quota
 	// OffloadBytes and OffloadAge are the thresholds past which the broker offloads
 	// by itself. 0 means every closed ledger; either may be Unlimited.
 	OffloadBytes int64
@@ -120,6 +135,36 @@ type Policies struct {
 	OffloadDriver string
 	// MaxMessageSize is the size above which a consumer discards an entry.
 	MaxMessageSize int
+}
+
+// Scope is where a policy is set. A later one prevails.
+type Scope int
+
+// The scopes. A topic's global policy holds in every cluster that it is replicated to.
+const (
+	BrokerScope Scope = iota
+	NamespaceScope
+	GlobalTopicScope
+	TopicScope
+)
+
+// Quota limits the backlog of the slowest subscription, by its size or else by its age.
+type Quota struct {
+	Bytes int64
+	Age   time.Duration
+	// Evicts is set if the subscription is skipped forward. Otherwise producers are stopped.
+	Evicts bool
+	Scope  Scope
+}
+
+// BacklogEvicts reports whether a backlog quota skips a lagging subscription forward.
+func (p Policies) BacklogEvicts() bool {
+	return slices.ContainsFunc(p.Quotas, func(q Quota) bool { return q.Evicts })
+}
+
+// TTLMoves reports whether the TTL applies to a subscription.
+func (p Policies) TTLMoves(subscription string) bool {
+	return p.TTL > 0 && !slices.Contains(p.TTLExempt, subscription)
 }
 
 // UsesOurDriver reports whether the broker offloads the topic through our plugin.

@@ -149,11 +149,12 @@ func TestNearestPolicyWins(t *testing.T) {
 	f.setNamespacePolicy(http.MethodPost, "/backlogQuota", map[string]any{"limitSize": 1 << 20, "policy": "consumer_backlog_eviction"})
 	f.setNamespacePolicy(http.MethodPut, "/offloadThreshold", 0)
 	want.TTL, want.RetentionTime, want.RetentionBytes = time.Minute, 10*time.Minute, 20<<20
-	want.BacklogEvicts, want.OffloadBytes = true, 0
+	want.TTLScope, want.RetentionScope = pulsar.NamespaceScope, pulsar.NamespaceScope
+	want.Quotas, want.OffloadBytes = []pulsar.Quota{{Bytes: 1 << 20, Evicts: true, Scope: pulsar.NamespaceScope}}, 0
 	applies()
 
 	f.rest(http.MethodPost, "/messageTTL?isGlobal=true&messageTTL=120", nil)
-	want.TTL = 2 * time.Minute
+	want.TTL, want.TTLScope = 2*time.Minute, pulsar.GlobalTopicScope
 	applies()
 
 	f.rest(http.MethodPost, "/messageTTL?messageTTL=0", nil)
@@ -163,7 +164,8 @@ func TestNearestPolicyWins(t *testing.T) {
 		"managedLedgerOffloadThresholdInSeconds": 5, "managedLedgerOffloadDriver": "filesystem", "fileSystemURI": "file:///unused",
 	})
 	want.TTL, want.RetentionTime, want.RetentionBytes = 0, 30*time.Minute, pulsar.Unlimited
-	want.BacklogEvicts, want.OffloadAge = false, 5*time.Second
+	want.TTLScope, want.RetentionScope = pulsar.TopicScope, pulsar.TopicScope
+	want.Quotas, want.OffloadAge = []pulsar.Quota{{Bytes: 1 << 20, Scope: pulsar.TopicScope}}, 5*time.Second
 	applies()
 }
 

@@ -64,6 +64,12 @@ func (r *Reader) Close() { r.cache.Close() }
 // CachedBytes is how much of the cache's budget is in use.
 func (r *Reader) CachedBytes() int64 { return r.cache.Size() }
 
+// CachedItems is how many tables, seals, footers and batches the cache holds.
+func (r *Reader) CachedItems() int64 { return r.cache.Len() }
+
+// Rebuilding is how many batches are being loaded or rebuilt.
+func (r *Reader) Rebuilding() int64 { return r.slots.Running() }
+
 // Ledger names one ledger of a partition.
 type Ledger struct {
 	Partition pulsar.Partition

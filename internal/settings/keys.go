@@ -101,6 +101,7 @@ func keysOf(s *Settings) []key {
 		{"embeddedStatServiceEnabled", "true", flag(&s.StatService.Enabled), 0},
 		{"statServiceAddress", "", address(&s.StatService.Address), 0},
 		{"statServicePort", "8090", count(&s.StatService.Port, 0, maxPort), 0},
+		{"exposeTopicLevelMetricsInPrometheus", "true", flag(&s.StatService.ByTopic), 0},
 	}
 }
 

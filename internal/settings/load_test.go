@@ -79,7 +79,7 @@ func TestDefaultsAreTheEstablishedOnes(t *testing.T) {
 		Upkeep:      Upkeep{CompactSize: 100 << 20, DataManagedByPulsar: true, DeleteGracePeriod: time.Hour},
 		Reader:      Reader{BatchSize: 5 << 20, IndexedLedgers: 1024, OpenFiles: 50},
 		ReadService: ReadService{Listener: Listener{"127.0.0.1", 8091}, SealTimeout: 10 * time.Minute},
-		StatService: StatService{Listener: Listener{"", 8090}, Enabled: true},
+		StatService: StatService{Listener: Listener{"", 8090}, Enabled: true, ByTopic: true},
 	}
 	if got := withSet(t).Settings; !reflect.DeepEqual(got, want) {
 		t.Errorf("got  %+v\nwant %+v", got, want)

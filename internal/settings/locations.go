@@ -20,15 +20,26 @@ type Listener struct {
 // HostPort returns the address in the form that net.Listen takes.
 func (l Listener) HostPort() string { return net.JoinHostPort(l.Address, strconv.Itoa(l.Port)) }
 
+// DialAddress is where a client on the same machine connects.
+func (l Listener) DialAddress() string {
+	if l.isEverywhere() {
+		l.Address = "127.0.0.1"
+	}
+	return l.HostPort()
+}
+
+func (l Listener) isEverywhere() bool {
+	return l.Address == "" || l.Address == "0.0.0.0" || l.Address == "::"
+}
+
 func (l Listener) isLoopback() bool {
 	ip, err := netip.ParseAddr(l.Address)
 	return l.Address == "localhost" || (err == nil && ip.IsLoopback())
 }
 
 func (l Listener) collidesWith(other Listener) bool {
-	everywhere := func(address string) bool { return address == "" || address == "0.0.0.0" || address == "::" }
 	return l.Port != 0 && l.Port == other.Port &&
-		(l.Address == other.Address || everywhere(l.Address) || everywhere(other.Address))
+		(l.Address == other.Address || l.isEverywhere() || other.isEverywhere())
 }
 
 var hostName = regexp.MustCompile(`^[\w-]+(\.[\w-]+)*\.?$`)

@@ -154,6 +154,7 @@ type ReadService struct {
 type StatService struct {
 	Listener
 	Enabled bool
+	ByTopic bool // series carry a topic label
 }
 
 // Provider is a table format.

@@ -31,6 +31,9 @@ func (p *Pool) Run(ctx context.Context, job func(*Slot) error) error {
 	return job(&Slot{pool: p})
 }
 
+// Running is how many jobs are computing or waiting for storage.
+func (p *Pool) Running() int64 { return int64(len(p.running)) }
+
 // Slot is a job's right to compute.
 type Slot struct {
 	pool    *Pool

@@ -159,8 +159,8 @@ func TestPoliciesWorkWithoutTopicPolicies(t *testing.T) {
 		"retention_policies":{"retentionTimeInMinutes":2147483647,"retentionSizeInMB":-1}}`))
 	got, err := newClient(t, Options{URL: serve(t, routes.ServeHTTP)}).Policies(t.Context(), orders.Topic)
 	want := pulsar.Policies{
-		TTL: time.Minute, TTLExempt: []string{"a", "b"}, BacklogEvicts: true, OffloadBytes: 1024,
-		RetentionTime: time.Duration(math.MaxInt64).Truncate(time.Minute), RetentionBytes: pulsar.Unlimited,
+		TTL: time.Minute, TTLExempt: []string{"a", "b"}, Quotas: []pulsar.Quota{{Bytes: 1 << 29, Evicts: true}}, OffloadBytes: 1024,
+		RetentionTime: time.Duration(math.MaxInt64).Truncate(time.Minute), RetentionBytes: pulsar.Unlimited, RetentionScope: pulsar.NamespaceScope,
 	}
 	if err != nil || !reflect.DeepEqual(got, want) || !got.OffloadsByItself() {
 		t.Errorf("got %+v, %v", got, err)

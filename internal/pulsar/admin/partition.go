@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"net/http"
-	"net/url"
 	"strings"
 	"time"
 
@@ -57,10 +56,7 @@ func (c *Client) History(ctx context.Context, p pulsar.Partition) (pulsar.Histor
 		history.Ledgers = append(history.Ledgers, ledger)
 	}
 	for name, cursor := range stats.Cursors {
-		if decoded, err := url.QueryUnescape(name); err == nil { // durable cursors' names are form-encoded
-			name = decoded
-		}
-		history.Cursors[name] = pulsar.Cursor{MarkDelete: pulsar.Position(cursor.MarkDeletePosition), Properties: cursor.Properties}
+		history.Cursors[subscriptionOf(name)] = pulsar.Cursor{MarkDelete: pulsar.Position(cursor.MarkDeletePosition), Properties: cursor.Properties}
 	}
 	return history, nil
 }
@@ -75,23 +71,6 @@ func (c *Client) FirstSince(ctx context.Context, p pulsar.Partition, since time.
 		return pulsar.Position{}, fmt.Errorf("the broker names no message of %s for a time: %s", p, checkURL)
 	}
 	return pulsar.Position{Ledger: *id.LedgerID, Entry: *id.EntryID}, nil
-}
-
-// Expired implements pulsar.Admin.
-func (c *Client) Expired(ctx context.Context, p pulsar.Partition, subscription string) (bool, error) {
-	var stats struct {
-		Subscriptions map[string]struct{ LastExpireTimestamp, TotalMsgExpired int64 }
-	}
-	const brief = "/stats?subscriptionBacklogSize=false&excludePublishers=true&excludeConsumers=true"
-	if err := c.get(ctx, partitionPath(p)+brief, &stats); err != nil {
-		return false, err
-	}
-	s, ok := stats.Subscriptions[subscription]
-	if !ok {
-		return false, fmt.Errorf("%s has no subscription %q: it was removed, or the topic was unloaded", p, subscription)
-	}
-	// The time is noted before the cursor moves, and the count only after.
-	return s.LastExpireTimestamp != 0 || s.TotalMsgExpired != 0, nil
 }
 
 // Aborted implements pulsar.Admin. A request for one of the transaction's entries would

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"math"
+	"net/http"
 	"slices"
 	"time"
 
@@ -14,6 +15,7 @@ import (
 // The tags are those of a namespace.
 type level struct {
 	TTL       *int64     `json:"message_ttl_in_seconds"`
+	Expiry    *int64     `json:"subscription_expiration_time_minutes"`
 	Retention *retention `json:"retention_policies"`
 	Quotas    quotas     `json:"backlog_quota_map"`
 	Offload   offloading `json:"offload_policies"`
@@ -44,6 +46,7 @@ type offloading struct {
 func (l level) over(below level) level {
 	return level{
 		TTL:       cmp.Or(l.TTL, below.TTL),
+		Expiry:    cmp.Or(l.Expiry, below.Expiry),
 		Retention: cmp.Or(l.Retention, below.Retention),
 		Quotas:    quotas{cmp.Or(l.Quotas.Size, below.Quotas.Size), cmp.Or(l.Quotas.Age, below.Quotas.Age)},
 		Offload: offloading{
@@ -65,29 +68,48 @@ func (c *Client) Policies(ctx context.Context, t pulsar.Topic) (pulsar.Policies,
 	if err != nil {
 		return pulsar.Policies{}, err
 	}
-	applied := namespace.over(broker.defaults)
+	levels := []level{broker.defaults, namespace} // indexed by pulsar.Scope
 	if broker.topicPolicies {
 		for _, query := range []string{"?isGlobal=true", ""} {
 			topic, err := c.topicLevel(ctx, t, query)
 			if err != nil {
 				return pulsar.Policies{}, err
 			}
-			applied = topic.over(applied)
+			levels = append(levels, topic)
 		}
 	}
+	var applied level
+	for _, l := range levels {
+		applied = l.over(applied)
+	}
+	scope := func(sets func(level) bool) pulsar.Scope { return pulsar.Scope(slices.IndexFunc(levels, sets)) }
 
 	const evict = "consumer_backlog_eviction"
-	size, age := applied.Quotas.Size, applied.Quotas.Age
+	var quotas []pulsar.Quota
+	if q := applied.Quotas.Size; q.LimitSize >= 0 {
+		quotas = append(quotas, pulsar.Quota{
+			Bytes: q.LimitSize, Evicts: q.Policy == evict, Scope: scope(func(l level) bool { return l.Quotas.Size == q }),
+		})
+	}
+	if q := applied.Quotas.Age; q.LimitTime > 0 {
+		quotas = append(quotas, pulsar.Quota{
+			Age: limit(&q.LimitTime, time.Second), Evicts: q.Policy == evict, Scope: scope(func(l level) bool { return l.Quotas.Age == q }),
+		})
+	}
 	return pulsar.Policies{
-		TTL:            max(0, limit(applied.TTL, time.Second)),
-		TTLExempt:      slices.Clone(broker.ttlExempt),
-		RetentionTime:  limit(&applied.Retention.Minutes, time.Minute),
-		RetentionBytes: limit(&applied.Retention.MB, int64(1<<20)),
-		BacklogEvicts:  size.Policy == evict && size.LimitSize >= 0 || age.Policy == evict && age.LimitTime > 0,
-		OffloadBytes:   limit(applied.Offload.Bytes, int64(1)),
-		OffloadAge:     limit(applied.Offload.Seconds, time.Second),
-		OffloadDriver:  applied.Offload.Driver,
-		MaxMessageSize: broker.maxMessageSize,
+		TTL:                     max(0, limit(applied.TTL, time.Second)),
+		TTLScope:                scope(func(l level) bool { return l.TTL == applied.TTL }),
+		SubscriptionExpiry:      max(0, limit(applied.Expiry, time.Minute)),
+		SubscriptionExpiryScope: scope(func(l level) bool { return l.Expiry == applied.Expiry }),
+		TTLExempt:               slices.Clone(broker.ttlExempt),
+		RetentionTime:           limit(&applied.Retention.Minutes, time.Minute),
+		RetentionBytes:          limit(&applied.Retention.MB, int64(1<<20)),
+		RetentionScope:          scope(func(l level) bool { return l.Retention == applied.Retention }),
+		Quotas:                  quotas,
+		OffloadBytes:            limit(applied.Offload.Bytes, int64(1)),
+		OffloadAge:              limit(applied.Offload.Seconds, time.Second),
+		OffloadDriver:           applied.Offload.Driver,
+		MaxMessageSize:          broker.maxMessageSize,
 	}, nil
 }
 
@@ -128,5 +150,9 @@ func (c *Client) topicLevel(ctx context.Context, t pulsar.Topic, query string) (
 			return level{}, err
 		}
 	}
-	return l, nil
+	err := c.get(ctx, topicPath(t, t.Name)+"/subscriptionExpirationTime"+query, &l.Expiry)
+	if hasStatus(err, http.StatusNotFound) || hasStatus(err, http.StatusMethodNotAllowed) {
+		return l, nil // older brokers set that only by namespace
+	}
+	return l, err
 }

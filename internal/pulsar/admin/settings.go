@@ -34,6 +34,7 @@ func (c *Client) brokerSettings(ctx context.Context) (brokerSettings, error) {
 			MaxMessageSize   int     `json:",string"`
 			OffloadDriver    string  `json:"managedLedgerOffloadDriver"`
 			TTL              int64   `json:"ttlDurationDefaultInSeconds,string"`
+			ExpiryMinutes    int64   `json:"subscriptionExpirationTimeMinutes,string"`
 			RetentionMinutes int64   `json:"defaultRetentionTimeInMinutes,string"`
 			RetentionMB      int64   `json:"defaultRetentionSizeInMB,string"`
 			QuotaGB          float64 `json:"backlogQuotaDefaultLimitGB,string"`
@@ -60,6 +61,7 @@ func (c *Client) brokerSettings(ctx context.Context) (brokerSettings, error) {
 			maxMessageSize: config.MaxMessageSize,
 			defaults: level{
 				TTL:       &config.TTL,
+				Expiry:    &config.ExpiryMinutes,
 				Retention: &retention{config.RetentionMinutes, config.RetentionMB},
 				Quotas:    quotas{limit, limit},
 				Offload:   offloading{config.OffloadBytes, config.OffloadSeconds, config.OffloadDriver},

@@ -153,6 +153,32 @@ func (c *Client) Expired(ctx context.Context, p pulsar.Partition, subscription s
 	})
 }
 
+// Subscriptions implements [pulsar.Admin]. It lists the non-durable ones too.
+func (c *Client) Subscriptions(ctx context.Context, p pulsar.Partition) ([]string, error) {
+	return ask(ctx, c, p, func(l *log) ([]string, error) { return slices.Sorted(maps.Keys(l.cursors)), nil })
+}
+
+// Attended implements [pulsar.Admin].
+func (c *Client) Attended(ctx context.Context, p pulsar.Partition, subscription string) (bool, error) {
+	return ask(ctx, c, p, func(l *log) (bool, error) { return l.attended(subscription), nil })
+}
+
+func (l *log) attended(subscription string) bool {
+	return l.cursors[subscription] != nil && l.cursors[subscription].consumer != nil
+}
+
+// Unsubscribe implements [pulsar.Admin].
+func (c *Client) Unsubscribe(ctx context.Context, p pulsar.Partition, subscription string) error {
+	_, err := ask(ctx, c, p, func(l *log) (any, error) {
+		if l.attended(subscription) {
+			return nil, pulsar.ErrBusy
+		}
+		delete(l.cursors, subscription)
+		return nil, nil
+	})
+	return err
+}
+
 // Policies implements [pulsar.Admin]. Every topic has an offload threshold of 0.
 func (c *Client) Policies(ctx context.Context, t pulsar.Topic) (pulsar.Policies, error) {
 	return call(ctx, c, func() (pulsar.Policies, error) {

@@ -2,7 +2,6 @@ package ingest
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"sync"
 	"time"
@@ -138,9 +137,9 @@ func (a *attempt) committed(steps []writer.Step, took time.Duration) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	for _, step := range steps {
-		a.metrics.Rows.Add(float64(step.Rows))
-		a.metrics.Bytes.Add(float64(step.Bytes))
-		a.metrics.Dirty.Add(float64(step.Dirty))
+		a.metrics.Rows.Add(step.Rows)
+		a.metrics.Bytes.Add(step.Bytes)
+		a.metrics.Dirty.Add(step.Dirty)
 		a.entries.Add(step.Bytes)
 		if p := a.running[step.Partition]; p != nil {
 			p.committed.Store(&step.To.Position)
@@ -167,8 +166,7 @@ func (a *attempt) open(ctx context.Context, config writer.Config) (err error) {
 	if err := a.applyStart(ctx); err != nil {
 		return err
 	}
-	a.log.Info("offloading", "table", config.Archive.Store.URL(config.Archive.TableRoot()))
-	a.warnOfTTL(ctx)
+	a.opened(a.writer.Table(), config.Archive.Store.URL(config.Archive.TableRoot()))
 	return nil
 }
 
@@ -202,20 +200,4 @@ func (a *attempt) applyStart(ctx context.Context) error {
 		}
 	}
 	return t.Append(ctx, nil, moves)
-}
-
-func (a *attempt) warnOfTTL(ctx context.Context) {
-	policies, err := a.shared.Admin.Policies(ctx, a.name)
-	if err != nil {
-		if !errors.Is(err, pulsar.ErrNoTopic) && ctx.Err() == nil {
-			a.log.Warn("cannot tell whether a TTL can move our cursor", "error", err)
-		}
-		return
-	}
-	outlastsRetention := policies.RetentionTime != pulsar.Unlimited && policies.TTL > policies.RetentionTime
-	if ttlApplies(policies, a.config.Subscription) && !outlastsRetention {
-		a.log.Warn("the topic's TTL can move our cursor, after which nothing holds back data that is not yet offloaded; "+
-			"add the subscription to additionalSystemCursorNames in broker.conf, or turn the TTL off",
-			"ttl", policies.TTL.String(), "subscription", a.config.Subscription)
-	}
 }

@@ -32,8 +32,9 @@ type feed struct {
 	limit    int64 // of one container
 	maxHeld  int
 	demand   *demand
-	sharers  func() int64 // how many feeds draw on the pool
-	squeezed atomic.Bool  // the pool wants the filling container back
+	sharers  func() int64  // how many feeds draw on the pool
+	inUse    *atomic.Int64 // counts the containers of all feeds
+	squeezed atomic.Bool   // the pool wants the filling container back
 
 	mu       sync.Mutex
 	consumer pulsar.Consumer // nil until started
@@ -111,6 +112,7 @@ func (f *feed) append(at pulsar.Position, stored []byte) error {
 
 func (f *feed) open() {
 	f.held++
+	f.inUse.Add(1)
 	f.squeezed.Store(false)
 	f.filling = &load{from: f.received, through: f.received, began: time.Now(), entries: f.pool.New(f.limit, func() {
 		f.squeezed.Store(true)
@@ -180,6 +182,7 @@ func (f *feed) release(l *load) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.held--
+	f.inUse.Add(-1)
 	f.grantLocked()
 }
 

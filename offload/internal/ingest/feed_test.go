@@ -3,6 +3,7 @@ package ingest
 import (
 	"errors"
 	"slices"
+	"sync/atomic"
 	"testing"
 
 	"github.com/offloader/offloader/internal/container"
@@ -35,7 +36,7 @@ func newTestPool(t *testing.T, size int64) *container.Pool {
 
 // newTestFeed returns a feed that takes what follows 1:-1.
 func newTestFeed(pool *container.Pool, maxHeld int) (*feed, *flowCounter) {
-	f := &feed{pool: pool, limit: testLimit, maxHeld: maxHeld, demand: newDemand(), sharers: func() int64 { return 1 }}
+	f := &feed{pool: pool, limit: testLimit, maxHeld: maxHeld, demand: newDemand(), inUse: new(atomic.Int64), sharers: func() int64 { return 1 }}
 	consumer := &flowCounter{}
 	f.start(consumer, at(1, -1))
 	return f, consumer

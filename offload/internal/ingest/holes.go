@@ -2,12 +2,17 @@ package ingest
 
 import (
 	"context"
-	"slices"
+	"errors"
+	"fmt"
 	"time"
 
 	"github.com/offloader/offloader/internal/archive"
 	"github.com/offloader/offloader/internal/pulsar"
+	"github.com/offloader/offloader/internal/stat"
 )
+
+// ErrGap marks the report of a range that the table will never hold.
+var ErrGap = errors.New("recorded a gap")
 
 // explain returns how far into a load the position may move, and an error if
 // that is short of its end.
@@ -120,9 +125,9 @@ func (s *session) accountForTrimmed(ctx context.Context, h pulsar.History, trimm
 		cause = "expiry had moved our cursor"
 	case trimmed.after.After(s.position) || !stampedBy(cursor, s.position):
 		cause = "our cursor had been deleted or moved"
-	case ttlApplies(policies, s.config.Subscription) && time.Since(s.asOf()) > policies.TTL/2:
+	case policies.TTLMoves(s.config.Subscription) && time.Since(s.asOf()) > policies.TTL/2:
 		cause = "its TTL may have moved our cursor"
-	case policies.BacklogEvicts:
+	case policies.BacklogEvicts():
 		cause = "its backlog quota may have moved our cursor"
 	default:
 		return nil
@@ -140,12 +145,9 @@ func (s *session) recordGap(ctx context.Context, lost hole, reason string) error
 		return err
 	}
 	s.metrics.Gaps.Inc()
+	s.metrics.Report(stat.Gap, fmt.Errorf("%w in %s between %s and %s: %s", ErrGap, s.name, lost.after, lost.before, reason))
 	s.log.Warn("recorded a gap", "after", lost.after.String(), "before", lost.before.String(), "reason", reason)
 	return nil
-}
-
-func ttlApplies(policies pulsar.Policies, subscription string) bool {
-	return policies.TTL > 0 && !slices.Contains(policies.TTLExempt, subscription)
 }
 
 const stampLedger, stampEntry = "offloader.ledger", "offloader.entry"

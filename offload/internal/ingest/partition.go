@@ -10,6 +10,7 @@ import (
 	"github.com/offloader/offloader/internal/backoff"
 	"github.com/offloader/offloader/internal/container"
 	"github.com/offloader/offloader/internal/pulsar"
+	"github.com/offloader/offloader/internal/stat"
 )
 
 const (
@@ -73,6 +74,8 @@ func (p *partition) run(work context.Context) (err error) {
 		defer func() { err = errors.Join(err, p.pool.Close()) }()
 	}
 
+	defer p.metrics.ReportPartition(stat.Disconnected, p.name.Index, nil)
+
 	delay := backoff.New(10*time.Millisecond, 3*time.Second)
 	var failingSince, reported time.Time
 	for {
@@ -96,6 +99,7 @@ func (p *partition) run(work context.Context) (err error) {
 		case time.Since(failingSince) > time.Second && time.Since(reported) > reportEvery:
 			reported = time.Now()
 			p.metrics.Errors.Inc()
+			p.metrics.ReportPartition(stat.Disconnected, p.name.Index, err)
 			p.log.Warn("cannot read from the broker; still trying", "error", err)
 		}
 		if delay.Sleep(p.taking) != nil {

@@ -11,6 +11,7 @@ import (
 	"github.com/offloader/offloader/internal/pulsar"
 	"github.com/offloader/offloader/internal/pulsar/entry"
 	"github.com/offloader/offloader/internal/schema"
+	"github.com/offloader/offloader/internal/stat"
 	"github.com/offloader/offloader/internal/writer"
 )
 
@@ -53,6 +54,7 @@ func (s *session) run(work context.Context) (err error) {
 		return err
 	}
 
+	s.metrics.ReportPartition(stat.Disconnected, s.name.Index, nil)
 	s.shared.feeds.Add(1)
 	defer s.shared.feeds.Add(-1)
 	if s.attached = time.Now(); s.config.Attached != nil {
@@ -67,6 +69,7 @@ func (s *session) newFeed() *feed {
 		pool: s.pool, demand: s.demand, maxHeld: s.config.Container.MaxPerTopic,
 		limit:   min(s.config.Container.Size, s.pool.Size()/2),
 		sharers: func() int64 { return 1 },
+		inUse:   &s.shared.Metrics.Containers,
 	}
 	if s.config.CommitSize > 0 {
 		f.limit = min(f.limit, s.config.CommitSize)

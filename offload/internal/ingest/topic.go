@@ -74,7 +74,7 @@ type Topic struct {
 	config  Config
 	name    pulsar.Topic
 	log     *slog.Logger
-	metrics stat.TopicMetrics
+	metrics *stat.Topic
 
 	changed chan struct{} // the set of partitions has
 	entries atomic.Int64  // bytes committed
@@ -83,6 +83,7 @@ type Topic struct {
 	mu         sync.Mutex
 	partitions map[int32]*demand
 	failure    error
+	table      table.Table // the last that was opened, or nil
 }
 
 // NewTopic returns a topic that has no partitions yet.
@@ -144,10 +145,8 @@ func (t *Topic) setFailure(err error) {
 	defer t.mu.Unlock()
 	if t.failure = err; err != nil {
 		t.metrics.Errors.Inc()
-		t.metrics.Stopped.Set(1)
-	} else {
-		t.metrics.Stopped.Set(0)
 	}
+	t.metrics.Report(stat.Stopped, err)
 }
 
 // Run offloads until ctx ends, and then commits what it holds. It tries again

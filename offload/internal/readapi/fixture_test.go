@@ -110,8 +110,8 @@ func newFixture(t *testing.T, entries []et.Entry, withheld ...int64) *fixture {
 		CacheSize: 64 << 20, BatchSize: 1 << 20, Threads: 2, OpenFiles: 50, IndexedLedgers: 50,
 	})
 	t.Cleanup(r.Close)
-	offloaded := ingest.NewTopic(&ingest.Shared{Metrics: stat.NewMetrics(prometheus.NewRegistry())}, ingest.Config{Writer: config}, quiet)
-	f.service = &readapi.Service{Reader: r, Logger: quiet, Done: func(string, pulsar.Topic, string) {}, Sealer: &seal.Sealer{
+	offloaded := ingest.NewTopic(&ingest.Shared{Metrics: stat.NewMetrics(prometheus.NewRegistry(), stat.Options{})}, ingest.Config{Writer: config}, quiet)
+	f.service = &readapi.Service{Reader: r, Logger: quiet, Done: func(string, pulsar.Topic, string, error) {}, Sealer: &seal.Sealer{
 		Reader: r, Admin: f, Workers: make(chan struct{}, 1),
 		Store:   func(pulsar.Topic) store.Store { return f.store },
 		Refusal: func(pulsar.Topic) string { return "" },

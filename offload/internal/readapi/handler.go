@@ -39,8 +39,8 @@ type Service struct {
 	Sealer Sealer
 	// Token returns the bearer token that requests must carry. Nil asks for none.
 	Token func() (string, error)
-	// Done is told of each finished request: its route's name, and "ok" or its error's code.
-	Done   func(route string, topic pulsar.Topic, outcome string)
+	// Done is told of each finished request: its route's name, and "ok" or its error and that error's code.
+	Done   func(route string, topic pulsar.Topic, outcome string, err error)
 	Logger *slog.Logger
 }
 
@@ -69,7 +69,7 @@ func (s *Service) route(name string, handle handler) http.HandlerFunc {
 			err = handle(w, r, ledger)
 		}
 		if err == nil {
-			s.Done(name, ledger.Partition.Topic, "ok")
+			s.Done(name, ledger.Partition.Topic, "ok", nil)
 			return
 		}
 		status, code := describe(err)
@@ -77,7 +77,7 @@ func (s *Service) route(name string, handle handler) http.HandlerFunc {
 			// A client that is still sending would see a reset, not the reason.
 			_, _ = io.Copy(io.Discard, r.Body)
 		}
-		s.Done(name, ledger.Partition.Topic, code)
+		s.Done(name, ledger.Partition.Topic, code, err)
 		if r.Context().Err() == nil {
 			s.Logger.Warn("a request to the read service failed", "route", name, "code", code, "error", err)
 		}

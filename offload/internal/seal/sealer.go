@@ -144,11 +144,11 @@ func (s *Sealer) await(ctx context.Context, topic *ingest.Topic, ledger reader.L
 			return nil, fmt.Errorf("%w: %s runs to entry %d, and the table %s; let the daemon catch up, and try again", ErrNotReady, ledger, entry, reached)
 		}
 		if time.Now().After(deadline) {
-			cause := "it may be behind, or a transaction in the ledger may be open"
+			cause := errors.New("it may be behind, or a transaction in the ledger may be open")
 			if failure := topic.Failure(); failure != nil {
-				cause = "the topic is stopped: " + failure.Error()
+				cause = fmt.Errorf("the topic is stopped: %w", failure)
 			}
-			return nil, fmt.Errorf("%w: %s runs to entry %d, and after %s the table %s; %s", ErrNotReady, ledger, entry, s.Timeout, reached, cause)
+			return nil, fmt.Errorf("%w: %s runs to entry %d, and after %s the table %s; %w", ErrNotReady, ledger, entry, s.Timeout, reached, cause)
 		}
 		topic.Hurry(ledger.Partition.Index, end)
 		if err := delay.Sleep(ctx); err != nil {

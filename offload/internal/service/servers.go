@@ -12,10 +12,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/offloader/offloader/internal/pulsar"
 	"github.com/offloader/offloader/internal/reader"
 	"github.com/offloader/offloader/internal/settings"
-	"github.com/offloader/offloader/internal/stat"
 	"github.com/offloader/offloader/offload/internal/readapi"
 )
 
@@ -46,7 +44,7 @@ func (s *service) listen(r *reader.Reader) ([]server, error) {
 	if !s.Settings.StatService.Enabled {
 		return []server{read}, nil
 	}
-	stats, err := s.newServer("stat", s.Settings.StatService.Listener, stat.Handler(s.Gatherer))
+	stats, err := s.newServer("stat", s.Settings.StatService.Listener, s.statHandler(r))
 	if err != nil {
 		return nil, errors.Join(err, read.listener.Close())
 	}
@@ -89,15 +87,7 @@ func (s *service) readHandler(r *reader.Reader) (http.Handler, error) {
 	options := s.Settings.ReadService
 	sealer := s.NewSealer(r)
 	sealer.Topic = s.topics.find
-	requests := s.shared.Metrics.Requests()
-	api := &readapi.Service{Reader: r, Sealer: sealer, Logger: s.Logger, Done: func(route string, name pulsar.Topic, outcome string) {
-		requests.WithLabelValues(route, outcome).Inc()
-		if route == "seal" || route == "residue" {
-			if topic := s.topics.lookUp(name); topic != nil && outcome != "ok" {
-				topic.retrier.Kick()
-			}
-		}
-	}}
+	api := &readapi.Service{Reader: r, Sealer: countedSealer{sealer, s.topics}, Logger: s.Logger, Done: s.requestObserver()}
 	if options.TokenFile != "" {
 		// Reading it each time lets it be rotated without a restart.
 		api.Token = func() (string, error) { return readToken(options.TokenFile) }

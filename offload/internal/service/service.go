@@ -19,6 +19,7 @@ import (
 	"github.com/offloader/offloader/internal/store"
 	"github.com/offloader/offloader/internal/writer"
 	"github.com/offloader/offloader/offload/internal/discovery"
+	"github.com/offloader/offloader/offload/internal/doctor"
 	"github.com/offloader/offloader/offload/internal/ingest"
 )
 
@@ -49,16 +50,13 @@ func start(config Config, once bool) (*service, error) {
 	shared := &ingest.Shared{
 		Broker: config.Backends.Broker, Admin: config.Backends.Admin,
 		Writers: writer.NewPool(s.Threads.Writer), Opening: make(chan struct{}, s.Threads.Core),
-		Metrics: stat.NewMetrics(config.Registerer),
+		Metrics: stat.NewMetrics(config.Registerer, stat.Options{Summed: !s.StatService.ByTopic, Explain: doctor.Explain}),
 	}
 	if s.Container.Shared {
 		var err error
 		if shared.Pool, err = container.NewPool(s.Memory.Pool); err != nil {
 			return nil, err
 		}
-		shared.Metrics.Gauge("pool_size_bytes", "Size of the shared container pool.", shared.Pool.Size)
-		shared.Metrics.Gauge("pool_used_bytes", "Bytes of the shared pool that containers hold.",
-			func() int64 { return shared.Pool.Size() - shared.Pool.Free() })
 	}
 	topics := newTopics(shared, config.Targets, discovery.New(config.Backends.Admin, s), once, config.Logger)
 	return &service{Config: config, shared: shared, topics: topics}, nil
@@ -81,7 +79,7 @@ func Run(ctx context.Context, config Config) (err error) {
 	defer func() { err = errors.Join(err, s.close()) }()
 	r := s.Targets.NewReader()
 	defer r.Close()
-	s.shared.Metrics.Gauge("read_cache_bytes", "Bytes in the read cache.", r.CachedBytes)
+	s.registerGauges(r)
 
 	// The broker may go on reading for as long as the topics take to stop.
 	serving, stopServing := context.WithCancel(context.WithoutCancel(ctx))
@@ -95,8 +93,9 @@ func Run(ctx context.Context, config Config) (err error) {
 		group.Go(func() error { return server.serve(serving) })
 	}
 	for _, storage := range s.Targets.current.Load().storages {
-		group.Go(func() error { return ignoreEnd(running, storage.prove(running, s.Logger, 0)) })
+		group.Go(func() error { return ignoreEnd(running, s.prove(running, storage, 0)) })
 	}
+	group.Go(func() error { s.monitor(running); return nil })
 	group.Go(func() error {
 		defer stopServing()
 		return s.topics.follow(running)
@@ -113,7 +112,7 @@ func RunOnce(ctx context.Context, config Config, progress func(committed, total 
 	}
 	defer func() { err = errors.Join(err, s.close()) }()
 	for _, storage := range s.Targets.current.Load().storages {
-		if err := storage.prove(ctx, s.Logger, onceTries); err != nil {
+		if err := s.prove(ctx, storage, onceTries); err != nil {
 			return err
 		}
 	}
@@ -121,12 +120,14 @@ func RunOnce(ctx context.Context, config Config, progress func(committed, total 
 }
 
 // prove checks that commits on the store are safe. Its topics wait for that.
-func (s *Storage) prove(ctx context.Context, log *slog.Logger, tries int) error {
-	return retry(ctx, log, "cannot reach the store", tries, func() (final bool, err error) {
-		if err := store.Probe(ctx, s.Store, archive.SideRoot); err != nil {
-			return store.IsPermanent(err), fmt.Errorf("check the store at %s: %w", s.Store.URL("."), err)
+func (s *service) prove(ctx context.Context, storage *Storage, tries int) error {
+	url := storage.Store.URL(".")
+	return retry(ctx, s.Logger, "cannot reach the store", tries, func() (final bool, err error) {
+		defer func() { s.shared.Metrics.Report(url, err) }()
+		if err := store.Probe(ctx, storage.Store, archive.SideRoot); err != nil {
+			return store.IsPermanent(err), fmt.Errorf("check the store at %s: %w", url, err)
 		}
-		close(s.proven)
+		close(storage.proven)
 		return true, nil
 	})
 }

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -44,11 +46,9 @@ func newTopics(shared *ingest.Shared, targets *Targets, finder *discovery.Finder
 		shared: shared, targets: targets, oneOff: oneOff, finder: finder, log: log,
 		search: make(chan chan struct{}), running: map[pulsar.Topic]*topic{},
 	}
-	shared.Metrics.Gauge("topics", "Topics that are being offloaded.", func() int64 {
-		t.mu.Lock()
-		defer t.mu.Unlock()
-		return int64(len(t.running))
-	})
+	count := func() int64 { return int64(len(t.all())) }
+	shared.Metrics.Gauge("topics", "Topics that are being offloaded.", count)
+	shared.Metrics.EstablishedGauge("offload_service_OFFLOADING_TOPICS_COUNT", "Topics that are being offloaded.", count)
 	return t
 }
 
@@ -59,6 +59,7 @@ func (t *topics) follow(ctx context.Context) error {
 	for first := true; ctx.Err() == nil; {
 		found, pause, err := t.finder.Find(ctx)
 		t.reconcile(ctx, found)
+		t.shared.Metrics.Report("discovery", ignoreEnd(ctx, err))
 		switch {
 		case ignoreEnd(ctx, err) != nil:
 			t.shared.Metrics.DiscoveryErrors.Inc()
@@ -98,6 +99,7 @@ func (t *topics) once(ctx context.Context, progress func(committed, total int64)
 		return errors.New(noTopics)
 	}
 	started := t.reconcile(ctx, found)
+	t.ended.Go(func() { newPolicyWatch(t).sweep(ctx, started) })
 	done := make(chan struct{})
 	go func() { t.ended.Wait(); close(done) }()
 	for finished := false; !finished; {
@@ -175,6 +177,12 @@ func (t *topics) start(service context.Context, name pulsar.Topic, partitions []
 		}
 	})
 	return started
+}
+
+func (t *topics) all() []*topic {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return slices.Collect(maps.Values(t.running))
 }
 
 func (t *topics) lookUp(name pulsar.Topic) *topic {

@@ -1,0 +1,76 @@
+package main
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/offloader/offloader/internal/pulsar"
+	"github.com/offloader/offloader/offload"
+)
+
+func (a *app) doctorCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "doctor [TENANT/NAMESPACE...]",
+		Short: "Check the broker, the store and the policies, and say what to change",
+		RunE: func(command *cobra.Command, namespaces []string) error {
+			for _, namespace := range namespaces {
+				if _, err := pulsar.ParseTopic(namespace + "/topic"); err != nil {
+					return fmt.Errorf("%q is not a namespace: write tenant/namespace", namespace)
+				}
+			}
+			return a.withService(command.Context(), false, func(service *offload.Service) error {
+				findings, err := service.Doctor(command.Context(), namespaces...)
+				if err != nil {
+					return err
+				}
+				grave := 0
+				for _, f := range findings {
+					a.printAdvice(fmt.Sprintf("%s [%s] %s", f.Severity, f.Check, f.Subject), f.Message, f.Remedy, f.Command)
+					if f.Severity.Grave() {
+						grave++
+					}
+				}
+				if grave > 0 {
+					return fmt.Errorf("%d of the findings need mending", grave)
+				}
+				return nil
+			})
+		},
+	}
+}
+
+// printAdvice gives a message a paragraph if it has a remedy, and otherwise a line.
+func (a *app) printAdvice(heading, message, remedy, command string) {
+	if remedy == "" {
+		fmt.Fprintf(a.stdout, "%s: %s\n", printable(heading), printable(message))
+		return
+	}
+	lines := []string{printable(heading), printable(message), remedy}
+	if command != "" {
+		lines = append(lines, "$ "+printable(command))
+	}
+	fmt.Fprintf(a.stdout, "\n%s\n", strings.Join(lines, "\n    "))
+}
+
+func (a *app) detachCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "detach TOPIC",
+		Short: "Remove our subscription from a topic that is no longer offloaded; the table stays",
+		Args:  cobra.ExactArgs(1),
+		RunE: func(command *cobra.Command, args []string) error {
+			topic, err := pulsar.ParseTopic(args[0])
+			if err != nil {
+				return err
+			}
+			return a.withService(command.Context(), false, func(service *offload.Service) error {
+				removed, err := service.Detach(command.Context(), topic)
+				if err == nil {
+					fmt.Fprintf(a.stdout, "%s is detached; subscriptions removed: %d\n", printable(topic.String()), removed)
+				}
+				return err
+			})
+		},
+	}
+}

@@ -1,0 +1,106 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/offloader/offloader/internal/stat"
+)
+
+func (a *app) statusCommand() *cobra.Command {
+	var address string
+	command := &cobra.Command{
+		Use:   "status",
+		Short: "Show the topics of a running daemon, the troubled ones first",
+		Args:  cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) error {
+			service, err := a.statService(address)
+			if err != nil {
+				return err
+			}
+			status, err := fetchStatus(command.Context(), service)
+			if err != nil {
+				return failure{fmt.Errorf("ask the daemon: %w; check that it is running, or name its stat service with --url", err)}
+			}
+			if err := a.printStatus(status); err != nil {
+				return failure{err}
+			}
+			return nil
+		},
+	}
+	command.Flags().StringVar(&address, "url", "", "ask the stat service at `URL`, rather than the one in the settings")
+	return command
+}
+
+func (a *app) statService(address string) (*url.URL, error) {
+	if address != "" {
+		service, err := url.Parse(address)
+		if err != nil || service.Scheme != "http" && service.Scheme != "https" {
+			return nil, errors.New("--url must look like http://host:8090")
+		}
+		return service, nil
+	}
+	loaded, err := a.load(true)
+	if err != nil {
+		return nil, err
+	}
+	if s := loaded.Settings.StatService; s.Enabled && s.Port != 0 {
+		return &url.URL{Scheme: "http", Host: s.DialAddress()}, nil
+	}
+	return nil, errors.New("the settings give the stat service no fixed port; set embeddedStatServiceEnabled and statServicePort, or use --url")
+}
+
+func fetchStatus(ctx context.Context, service *url.URL) (status stat.Status, err error) {
+	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
+	defer cancel()
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, service.JoinPath(stat.TopicsPath).String(), nil)
+	if err != nil {
+		return status, err
+	}
+	response, err := http.DefaultClient.Do(request)
+	if err != nil {
+		return status, err
+	}
+	defer func() { _ = response.Body.Close() }()
+	if response.StatusCode != http.StatusOK || json.NewDecoder(response.Body).Decode(&status) != nil || status.States == nil {
+		return status, fmt.Errorf("%s answers %s, with no list of topics", service.Redacted(), response.Status)
+	}
+	return status, nil
+}
+
+func (a *app) printStatus(status stat.Status) error {
+	rows := [][]any{{"TOPIC", "STATE", "LAG", "LAG ENTRIES", "ROWS/S", "ROWS", "SEALS", "GAPS"}}
+	for _, t := range status.Topics {
+		rows = append(rows, []any{
+			strings.TrimPrefix(t.Topic, "persistent://"), t.State, time.Duration(t.LagSeconds) * time.Second, t.LagEntries,
+			fmt.Sprintf("%.1f", t.RowsPerSecond), t.Rows, t.Seals, t.Gaps,
+		})
+	}
+	if err := a.printTable(rows); err != nil {
+		return err
+	}
+	for _, p := range status.Problems {
+		a.printAdvice("the daemon", p.Message, p.Remedy, p.Command)
+	}
+	warned := map[stat.Problem]bool{} // a namespace's policy is told of once
+	for _, t := range status.Topics {
+		if t.Faulty() && t.LastError != nil {
+			a.printAdvice(fmt.Sprintf("%s: %s", t.State, t.Topic), t.LastError.Message, t.LastError.Remedy, "")
+		}
+		for _, w := range t.Warnings {
+			if !warned[w] {
+				warned[w] = true
+				a.printAdvice("warning: "+w.Subject, w.Message, w.Remedy, w.Command)
+			}
+		}
+	}
+	return nil
+}

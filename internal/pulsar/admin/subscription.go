@@ -1,0 +1,71 @@
+package admin
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"net/url"
+	"slices"
+
+	"github.com/offloader/offloader/internal/pulsar"
+)
+
+// subscriptionOf returns the name of a cursor's subscription. Those of durable cursors are form-encoded.
+func subscriptionOf(cursor string) string {
+	if decoded, err := url.QueryUnescape(cursor); err == nil {
+		return decoded
+	}
+	return cursor
+}
+
+type subscriptionStats struct {
+	LastExpireTimestamp, TotalMsgExpired int64
+	Consumers                            []struct{}
+}
+
+func (c *Client) subscriptionStats(ctx context.Context, p pulsar.Partition, query string) (map[string]subscriptionStats, error) {
+	var stats struct{ Subscriptions map[string]subscriptionStats }
+	err := c.get(ctx, partitionPath(p)+"/stats?subscriptionBacklogSize=false&excludePublishers=true"+query, &stats)
+	return stats.Subscriptions, err
+}
+
+// Expired implements pulsar.Admin.
+func (c *Client) Expired(ctx context.Context, p pulsar.Partition, subscription string) (bool, error) {
+	stats, err := c.subscriptionStats(ctx, p, "&excludeConsumers=true")
+	if err != nil {
+		return false, err
+	}
+	s, ok := stats[subscription]
+	if !ok {
+		return false, fmt.Errorf("%s has no subscription %q: it was removed, or the topic was unloaded", p, subscription)
+	}
+	// The time is noted before the cursor moves, and the count only after.
+	return s.LastExpireTimestamp != 0 || s.TotalMsgExpired != 0, nil
+}
+
+// Attended implements pulsar.Admin.
+func (c *Client) Attended(ctx context.Context, p pulsar.Partition, subscription string) (bool, error) {
+	stats, err := c.subscriptionStats(ctx, p, "")
+	return len(stats[subscription].Consumers) > 0, err
+}
+
+// Subscriptions implements pulsar.Admin.
+func (c *Client) Subscriptions(ctx context.Context, p pulsar.Partition) (names []string, err error) {
+	var info struct{ Cursors map[string]struct{} }
+	err = c.get(ctx, partitionPath(p)+"/internal-info", &info)
+	for cursor := range info.Cursors {
+		names = append(names, subscriptionOf(cursor))
+	}
+	slices.Sort(names)
+	return names, err
+}
+
+// Unsubscribe implements pulsar.Admin.
+func (c *Client) Unsubscribe(ctx context.Context, p pulsar.Partition, subscription string) error {
+	// The broker form-decodes the name once more after the route is decoded.
+	_, err := c.do(ctx, http.MethodDelete, partitionPath(p)+"/subscription/"+url.PathEscape(url.QueryEscape(subscription)), nil)
+	if hasStatus(err, http.StatusPreconditionFailed) {
+		return fmt.Errorf("%w: %w", pulsar.ErrBusy, err)
+	}
+	return err
+}
