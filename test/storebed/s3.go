@@ -12,6 +12,8 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 	"github.com/johannesboyne/gofakes3"
 	"github.com/johannesboyne/gofakes3/backend/s3mem"
+
+	"github.com/offloader/offloader/test/testbed"
 )
 
 // Every S3 and GCS server has this bucket, and every S3 server this account.
@@ -58,10 +60,7 @@ func StartFakeS3() (*Server, error) {
 
 // StartMinIO runs MinIO, which it installs with micromamba.
 func StartMinIO() (*Server, error) {
-	const spec = "minio-server=2025.01.20"
-	home, err := install("minio", spec, func(dir string) *exec.Cmd {
-		return exec.Command("micromamba", "create", "--yes", "--quiet", "--prefix", filepath.Join(dir, "env"), "--channel", "conda-forge", spec)
-	})
+	bin, err := testbed.Conda("minio", "minio-server=2025.01.20")
 	if err != nil {
 		return nil, err
 	}
@@ -75,7 +74,7 @@ func StartMinIO() (*Server, error) {
 		Credentials: credentials.NewStaticCredentialsProvider(AccessKey, SecretKey, ""),
 	})
 	return s, s.launch(func(dir string) *exec.Cmd {
-		cmd := exec.Command(filepath.Join(home, "env", "bin", "minio"), "server", "--address", address, "data")
+		cmd := exec.Command(filepath.Join(bin, "minio"), "server", "--address", address, "data")
 		cmd.Env = []string{
 			"HOME=" + dir, "PATH=" + os.Getenv("PATH"), "MINIO_UPDATE=off", "MINIO_BROWSER=off",
 			"MINIO_ROOT_USER=" + AccessKey, "MINIO_ROOT_PASSWORD=" + SecretKey,

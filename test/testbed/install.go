@@ -12,11 +12,12 @@ import (
 )
 
 var prerequisites = map[string]string{
-	"java":    "a JDK, version 17 or later",
-	"javac":   "a JDK, version 17 or later",
-	"mvn":     "Maven",
-	"python3": "Python 3.11 or later, with its venv module",
-	"go":      "Go",
+	"java":       "a JDK, version 17 or later",
+	"javac":      "a JDK, version 17 or later",
+	"mvn":        "Maven",
+	"python3":    "Python 3.11 or later, with its venv module",
+	"go":         "Go",
+	"micromamba": "micromamba",
 }
 
 func require(programs ...string) error {
@@ -146,4 +147,42 @@ func virtualEnvironment(name, requirementsFile string) (string, error) {
 		return run(filepath.Join(dir, "bin", "pip"), "install", "--quiet", "--no-compile", "--requirement", requirements)
 	})
 	return filepath.Join(dir, "bin", "python"), err
+}
+
+// Conda installs packages of conda-forge, each "name=version", and returns the
+// folder of their programs.
+func Conda(name string, packages ...string) (string, error) {
+	dir, err := Install(name, strings.Join(packages, " "), nil, func(dir string) error {
+		if err := require("micromamba"); err != nil {
+			return err
+		}
+		return run("micromamba", append([]string{"create", "--yes", "--quiet", "--prefix", filepath.Join(dir, "env"), "--channel", "conda-forge"}, packages...)...)
+	})
+	return filepath.Join(dir, "env", "bin"), err
+}
+
+// PyPI installs a package, "name==version", that holds programs, and returns their folder.
+func PyPI(name, requirement string) (string, error) {
+	dir, err := Install(name, requirement, nil, func(dir string) error {
+		if err := run("python3", "-m", "venv", dir); err != nil {
+			return fmt.Errorf("install %s: %w", prerequisites["python3"], err)
+		}
+		return run(filepath.Join(dir, "bin", "pip"), "install", "--quiet", requirement)
+	})
+	return filepath.Join(dir, "bin"), err
+}
+
+// Debian returns the path of a program. Unless that is on the PATH, it unpacks the
+// Debian package that has it, without its dependencies and without starting its services.
+func Debian(program, pkg string) (string, error) {
+	if path, err := exec.LookPath(program); err == nil {
+		return path, nil
+	}
+	dir, err := Install(pkg, "", nil, func(dir string) error {
+		if err := run("sh", "-c", `cd "$1" && apt-get download "$2" && dpkg-deb --extract ./*.deb . && rm ./*.deb`, "sh", dir, pkg); err != nil {
+			return fmt.Errorf("put %s on the PATH, or run apt-get update: %w", program, err)
+		}
+		return nil
+	})
+	return filepath.Join(dir, "usr", "bin", program), err
 }
