@@ -1,0 +1,77 @@
+# Pulsar with the sidecar, MinIO and Prometheus, to try out on one machine:
+#
+#   docker compose -f deploy/compose/compose.yaml up --build
+#
+# Every topic of public/default is offloaded, and http://localhost:8090 shows how that goes.
+name: offloader
+
+services:
+  minio:
+    image: quay.io/minio/minio:RELEASE.2025-01-20T14-49-07Z
+    # The folder becomes the bucket.
+    entrypoint: [sh, -c, mkdir -p /data/lake && exec minio server /data --console-address :9001]
+    environment:
+      MINIO_ROOT_USER: &user offloader
+      MINIO_ROOT_PASSWORD: &password ${MINIO_PASSWORD:-for-this-machine-only}
+      MINIO_UPDATE: "off"
+    ports: ["127.0.0.1:9000:9000", "127.0.0.1:9001:9001"]
+    volumes: ["lake:/data"]
+    healthcheck:
+      test: [CMD, mc, ready, local]
+      interval: 5s
+
+  plugin:
+    build: &build ../..
+    user: "0" # a new volume belongs to root
+    entrypoint: [/bin/cp, /offloader/offloader-plugin.nar, /plugin/]
+    volumes: ["plugin:/plugin"]
+
+  offloader:
+    build: *build
+    depends_on:
+      minio: {condition: service_healthy}
+    environment:
+      AWS_ACCESS_KEY_ID: *user
+      AWS_SECRET_ACCESS_KEY: *password
+      AWS_REGION: us-east-1
+    # The broker shares this network, as it would in a pod, so its ports are here too.
+    ports: ["127.0.0.1:8090:8090", "127.0.0.1:6650:6650", "127.0.0.1:8080:8080"]
+    volumes: ["./offload.conf:/offloader/conf/offload.conf:ro"]
+    mem_limit: 1g
+    read_only: true
+    stop_grace_period: 30s
+    healthcheck:
+      test: [CMD, offloader, status]
+      interval: 5s
+
+  pulsar:
+    image: apachepulsar/pulsar:4.0.7
+    command:
+      - sh
+      - -c
+      - bin/apply-config-from-env.py conf/standalone.conf && exec bin/pulsar standalone --no-functions-worker --no-stream-storage
+    network_mode: service:offloader
+    # So the sidecar starts before the broker, and stops after it.
+    depends_on:
+      offloader: {condition: service_healthy}
+      plugin: {condition: service_completed_successfully}
+    environment:
+      PULSAR_MEM: -Xms512m -Xmx512m -XX:MaxDirectMemorySize=512m
+      PULSAR_PREFIX_advertisedAddress: localhost
+      PULSAR_PREFIX_managedLedgerOffloadDriver: delta
+      PULSAR_PREFIX_managedLedgerOffloadAutoTriggerSizeThresholdBytes: "0"
+      PULSAR_PREFIX_additionalSystemCursorNames: __OFFLOAD
+      PULSAR_PREFIX_defaultRetentionTimeInMinutes: "-1"
+      PULSAR_PREFIX_defaultRetentionSizeInMB: "-1"
+    volumes: ["pulsar:/pulsar/data", "plugin:/pulsar/offloaders:ro"]
+    stop_grace_period: 60s
+
+  prometheus:
+    image: prom/prometheus:v3.5.0
+    ports: ["127.0.0.1:9090:9090"]
+    volumes: ["../prometheus:/etc/prometheus:ro"]
+
+volumes:
+  lake:
+  plugin:
+  pulsar:

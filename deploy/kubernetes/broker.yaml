@@ -1,0 +1,113 @@
+# Brokers with the sidecar and its plugin, for Kubernetes 1.29 or later. The metadata
+# store and the bookies are expected to exist. Set their address, the image and storagePath.
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: offloader
+data:
+  offload.conf: |
+    pulsarServiceUrl=pulsar://127.0.0.1:6650
+    pulsarWebServiceUrl=http://127.0.0.1:8080
+    topicOwnership=local
+    offloadProvider=delta
+    storagePath=s3://lake/pulsar
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: broker
+data:
+  clusterName: pulsar
+  metadataStoreUrl: zk:zookeeper:2181
+  managedLedgerOffloadDriver: delta
+  PULSAR_PREFIX_additionalSystemCursorNames: __OFFLOAD
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: broker
+spec:
+  clusterIP: None
+  selector: {app: broker}
+  ports:
+    - {name: pulsar, port: 6650}
+    - {name: http, port: 8080}
+---
+apiVersion: apps/v1
+kind: StatefulSet
+metadata:
+  name: broker
+spec:
+  serviceName: broker
+  replicas: 3
+  podManagementPolicy: Parallel
+  selector:
+    matchLabels: {app: broker}
+  template:
+    metadata:
+      labels: {app: broker}
+    spec:
+      # The broker's own stop, and then up to 25 seconds for the sidecar's last commit.
+      terminationGracePeriodSeconds: 90
+      initContainers:
+        - name: offloader-plugin
+          image: &image offloader:latest
+          imagePullPolicy: IfNotPresent
+          command: [/bin/cp, /offloader/offloader-plugin.nar, /plugin/]
+          securityContext: &confined
+            runAsNonRoot: true
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+            seccompProfile: {type: RuntimeDefault}
+          volumeMounts:
+            - {name: offloader-plugin, mountPath: /plugin}
+
+        - name: offloader
+          image: *image
+          imagePullPolicy: IfNotPresent
+          # This makes it a sidecar, which starts before the broker and stops after it.
+          restartPolicy: Always
+          envFrom:
+            # AWS_ACCESS_KEY_ID and the like, unless the pod's service account has a role.
+            - secretRef: {name: offloader-store, optional: true}
+          ports:
+            - {name: offloader, containerPort: 8090}
+          startupProbe:
+            httpGet: {path: /readyz, port: 8090}
+            periodSeconds: 1
+            failureThreshold: 60
+          livenessProbe:
+            httpGet: {path: /healthz, port: 8090}
+            timeoutSeconds: 5
+            failureThreshold: 6
+          resources:
+            requests: {cpu: 500m, memory: 1Gi}
+            limits: {memory: 1Gi}
+          securityContext: *confined
+          volumeMounts:
+            - {name: offloader-conf, mountPath: /offloader/conf, readOnly: true}
+
+      containers:
+        - name: broker
+          image: apachepulsar/pulsar:4.0.7
+          command: [sh, -c, bin/apply-config-from-env.py conf/broker.conf && exec bin/pulsar broker]
+          envFrom:
+            - configMapRef: {name: broker}
+          ports:
+            - {name: pulsar, containerPort: 6650}
+            - {name: http, containerPort: 8080}
+          readinessProbe:
+            tcpSocket: {port: pulsar}
+          volumeMounts:
+            # One file, so that the image's other offloaders stay.
+            - name: offloader-plugin
+              mountPath: /pulsar/offloaders/offloader-plugin.nar
+              subPath: offloader-plugin.nar
+              readOnly: true
+
+      volumes:
+        - name: offloader-plugin
+          emptyDir: {}
+        - name: offloader-conf
+          configMap: {name: offloader}

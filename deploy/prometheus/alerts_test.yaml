@@ -1,0 +1,141 @@
+# promtool test rules deploy/prometheus/alerts_test.yaml
+rule_files: [alerts.yaml]
+evaluation_interval: 1m
+
+tests:
+  - name: a restart is borne, and a longer absence is not
+    interval: 1m
+    input_series:
+      - {series: 'up{job="offloader", instance="a"}', values: 1 0 1 0 0 0}
+      - {series: 'up{job="broker", instance="b"}', values: 0x5}
+    alert_rule_test:
+      - {alertname: OffloaderDown, eval_time: 1m}
+      - alertname: OffloaderDown
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: offloader, instance: a}
+            exp_annotations: {summary: "a does not answer, so its broker cannot read offloaded ledgers"}
+
+  - name: only requests that go on failing count
+    interval: 1m
+    input_series:
+      - {series: 'offloader_read_service_requests_total{route="read", outcome="ok"}', values: 0+100x60}
+      - {series: 'offloader_read_service_requests_total{route="read", outcome="store_unavailable"}', values: 0 1x59}
+      - {series: 'offloader_read_service_requests_total{route="read", outcome="file_missing"}', values: 0+1x60}
+      - {series: 'offloader_read_service_requests_total{route="seal", outcome="not_ready"}', values: 0 1x59}
+      - {series: 'offloader_read_service_requests_total{route="seal", outcome="refused"}', values: 0 1x14 2x14 3x14 4x14}
+    alert_rule_test:
+      - {alertname: OffloaderReadsFailing, eval_time: 4m}
+      - alertname: OffloaderReadsFailing
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: {severity: critical, outcome: file_missing}
+            exp_annotations: {summary: Reads of offloaded ledgers fail with file_missing}
+      - {alertname: OffloaderSealsFailing, eval_time: 20m}
+      - alertname: OffloaderSealsFailing
+        eval_time: 50m
+        exp_alerts:
+          - exp_labels: {severity: warning, outcome: refused}
+            exp_annotations: {summary: "Seals fail with refused, so BookKeeper keeps those ledgers"}
+
+  - name: a gap is told of for an hour, even one from before the first scrape
+    interval: 1m
+    input_series:
+      - {series: 'offloader_gaps_total{topic="whole"}', values: 0x160}
+      - {series: 'offloader_gaps_total{topic="early"}', values: 1x160}
+      - {series: 'offloader_gaps_total{topic="late"}', values: 0x79 1x80}
+    alert_rule_test:
+      - alertname: OffloaderGap
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: {severity: critical, topic: early}
+            exp_annotations: {summary: Pulsar dropped data of early before it was offloaded}
+      - alertname: OffloaderGap
+        eval_time: 90m
+        exp_alerts:
+          - exp_labels: {severity: critical, topic: late}
+            exp_annotations: {summary: Pulsar dropped data of late before it was offloaded}
+      - {alertname: OffloaderGap, eval_time: 150m}
+
+  - name: a topic that recovers is no alert, and a summed series names no topic
+    interval: 1m
+    input_series:
+      - {series: 'offloader_topic_stopped{topic="recovers"}', values: 1x5 0x10}
+      - {series: 'offloader_topic_stopped{topic="orders"}', values: 1x15}
+      - {series: 'offloader_topic_stopped{instance="summed"}', values: 3x15}
+    alert_rule_test:
+      - {alertname: OffloaderTopicStopped, eval_time: 5m}
+      - alertname: OffloaderTopicStopped
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: {severity: critical, topic: orders}
+            exp_annotations: {summary: Offloading of orders has stopped}
+          - exp_labels: {severity: critical, instance: summed}
+            exp_annotations: {summary: Offloading of a topic has stopped}
+
+  - name: either of the broker's ports can be out of reach
+    interval: 1m
+    input_series:
+      - {series: 'offloader_topic_disconnected{instance="a", topic="orders"}', values: 1x15}
+      - {series: 'offloader_discovery_errors_total{instance="a"}', values: 7x15}
+      - {series: 'offloader_discovery_errors_total{instance="b"}', values: 0+4x15}
+    alert_rule_test:
+      - {alertname: OffloaderCannotReachBroker, eval_time: 5m}
+      - alertname: OffloaderCannotReachBroker
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a, topic: orders}
+            exp_annotations: {summary: a cannot read orders from the broker}
+          - exp_labels: {severity: warning, instance: b}
+            exp_annotations: {summary: b cannot read topics from the broker}
+
+  - name: the wait for a flush is no lag
+    interval: 1m
+    input_series:
+      - {series: 'offloader_lag_seconds{topic="quiet"}', values: 60x40}
+      - {series: 'offloader_lag_seconds{topic="orders"}', values: 0+60x40}
+    alert_rule_test:
+      - {alertname: OffloaderBehind, eval_time: 20m}
+      - alertname: OffloaderBehind
+        eval_time: 35m
+        exp_alerts:
+          - exp_labels: {severity: warning, topic: orders}
+            exp_annotations: {summary: The table of orders is 35m 0s behind}
+
+  - name: a store's faults are one alert
+    interval: 1m
+    input_series:
+      - {series: 'offloader_store_errors_total{store="s3", operation="read"}', values: 0+1x15}
+      - {series: 'offloader_store_errors_total{store="s3", operation="create"}', values: 0+1x15}
+      - {series: 'offloader_store_errors_total{store="hdfs", operation="read"}', values: 0 1x14}
+    alert_rule_test:
+      - alertname: OffloaderStoreFailing
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: {severity: warning, store: s3}
+            exp_annotations: {summary: Requests to the s3 store fail in spite of retries}
+
+  - name: a cluster's risks are one alert
+    interval: 1m
+    input_series:
+      - {series: 'offloader_topic_warnings{cluster="east", topic="a"}', values: 1x40}
+      - {series: 'offloader_topic_warnings{cluster="east", topic="b"}', values: 2x40}
+      - {series: 'offloader_topic_warnings{cluster="west", topic="a"}', values: 0x40}
+    alert_rule_test:
+      - alertname: OffloaderPolicyRisk
+        eval_time: 35m
+        exp_alerts:
+          - exp_labels: {severity: warning, cluster: east}
+            exp_annotations: {summary: A Pulsar policy can lose data or stop producers; run offloader doctor}
+
+  - name: dirty messages are told of for an hour
+    interval: 1m
+    input_series:
+      - {series: 'offloader_dirty_messages_total{topic="orders"}', values: 0 5x80}
+    alert_rule_test:
+      - alertname: OffloaderDirtyMessages
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: {severity: info, topic: orders}
+            exp_annotations: {summary: Messages of orders were set aside undecoded}
+      - {alertname: OffloaderDirtyMessages, eval_time: 70m}
