@@ -61,6 +61,7 @@ func keysOf(s *Settings) []key {
 		{"googleCloudServiceAccountFile", "", filePath(&s.Storage.GoogleKeyFile), perTopic},
 
 		{"offloadProvider", "delta", choice(&s.Table.Provider, nil, Delta, Iceberg), perTopic | required},
+		{catalogKey, "hadoop", choice(&s.Table.Catalog, nil, CatalogHadoop, CatalogREST), perTopic},
 		{"maxCommitInterval", "-1", orOff(&s.Table.MaxCommitInterval, duration(&s.Table.MaxCommitInterval, time.Second, time.Millisecond)), perTopic},
 		{"maxCommitSize", "-1", orOff(&s.Table.MaxCommitSize, size(&s.Table.MaxCommitSize)), perTopic},
 		{"delta.compressType", "SNAPPY", choice(&s.Table.Compression, codecAdvice, Snappy, Uncompressed, Gzip, Brotli, LZ4, Zstd), perTopic},
@@ -109,12 +110,13 @@ func keysOf(s *Settings) []key {
 type family struct {
 	prefix string
 	values *map[string]string
+	spell  func(member string) string
 }
 
 func familiesOf(s *Settings) []family {
 	return []family{
-		{"hadoop.", &s.Storage.Hadoop},
-		{"iceberg.catalog.", &s.Table.CatalogProperties},
+		{"hadoop.", &s.Storage.Hadoop, memberName},
+		{catalogPrefix, &s.Table.CatalogProperties, catalogProperty},
 	}
 }
 

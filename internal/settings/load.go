@@ -88,10 +88,12 @@ func load(sources Sources, memoryLimit int64) (*Loaded, error) {
 // resolve turns the assignments into settings, and checks them. It runs for each variant too.
 func (l *loader) resolve(memoryLimit int64) {
 	l.apply()
+	l.preferIcebergTwins()
 	l.settings.Memory.derive(memoryLimit)
 	l.settings.Storage.HadoopFileRequired = l.settings.Storage.HadoopFile != defaultHadoopFile
 	l.checkServices()
 	l.checkMessages()
+	l.checkCatalog()
 	l.warnOfMemory(memoryLimit)
 	l.warnOfUnused()
 }
@@ -100,6 +102,7 @@ func (l *loader) resolve(memoryLimit int64) {
 type loader struct {
 	settings   Settings
 	keys       []key
+	accepted   []key // keys, and their twins
 	families   []family
 	all        []assignment          // in the order given, under their proper names
 	inForce    map[string]assignment // the last of each name
@@ -113,6 +116,7 @@ type loader struct {
 func newLoader() *loader {
 	l := &loader{inForce: map[string]assignment{}}
 	l.keys, l.families = keysOf(&l.settings), familiesOf(&l.settings)
+	l.accepted = slices.Concat(l.keys, icebergTwins())
 	for _, k := range l.keys {
 		if k.fallback == "" {
 			continue
@@ -133,7 +137,7 @@ func (l *loader) warn(format string, args ...any) {
 }
 
 func (l *loader) keyNamed(name string) (key, bool) {
-	for _, k := range l.keys {
+	for _, k := range l.accepted {
 		if strings.EqualFold(k.name, name) {
 			return k, true
 		}
@@ -144,7 +148,7 @@ func (l *loader) keyNamed(name string) (key, bool) {
 func (l *loader) familyOf(name string) (f family, member string, ok bool) {
 	for _, f := range l.families {
 		if n := len(f.prefix); len(name) > n && strings.EqualFold(name[:n], f.prefix) {
-			return f, memberName(name[n:]), true
+			return f, f.spell(name[n:]), true
 		}
 	}
 	return family{}, "", false
@@ -237,7 +241,9 @@ func (l *loader) rows() []Row {
 	var rows []Row
 	for _, k := range l.keys {
 		origin := "default"
-		if a, ok := l.given(k.name); ok {
+		if a, ok := l.overriding(k); ok {
+			k.name, origin = a.name, a.origin
+		} else if a, ok := l.given(k.name); ok {
 			origin = a.origin
 		} else if k.is(derived) {
 			origin = "derived"

@@ -75,7 +75,7 @@ func TestDefaultsAreTheEstablishedOnes(t *testing.T) {
 		Threads:     Threads{2, 2, 2, 2},
 		Messages:    Messages{Registry: RegistryPulsar, Format: FormatAvro, MetaColumns: true, CSV: CSV{Separator: ',', DecimalMark: '.'}},
 		Storage:     Storage{Path: "data", HadoopFile: "conf/filesystem_offload_core_site.xml"},
-		Table:       Table{Provider: Delta, Compression: Snappy, RowGroupSize: 10 << 20},
+		Table:       Table{Provider: Delta, Catalog: CatalogHadoop, Compression: Snappy, RowGroupSize: 10 << 20},
 		Upkeep:      Upkeep{CompactSize: 100 << 20, DataManagedByPulsar: true, DeleteGracePeriod: time.Hour},
 		Reader:      Reader{BatchSize: 5 << 20, IndexedLedgers: 1024, OpenFiles: 50},
 		ReadService: ReadService{Listener: Listener{"127.0.0.1", 8091}, SealTimeout: 10 * time.Minute},
@@ -230,7 +230,6 @@ authPlugin=
 
 func TestUnbuiltChoicesAreRefused(t *testing.T) {
 	for _, pair := range []string{
-		"offloadProvider=Iceberg", "iceberg.catalog=rest", "iceberg.catalog.uri=http://c", "iceberg.compressType=ZSTD",
 		"topicOwnership=local",
 		"authPlugin=token", "authParams=x", "brokerClientAuthenticationPlugin=x", "tlsTrustCertsFilePath=/ca.pem",
 		"tlsKeyFilePath=/k", "tlsAllowInsecureConnection=true", "useKeyStoreTls=true",

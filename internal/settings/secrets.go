@@ -5,7 +5,7 @@ import "regexp"
 const (
 	mask = "****"
 	// secretWords errs towards hiding: a masked provider name costs less than a printed key.
-	secretWords = `secret|passw|passphrase|pwd|token|credential|private|auth|sig|sas|key`
+	secretWords = `secret|passw|passphrase|pwd|token|credential|private|auth|sig|sas|key|header`
 )
 
 var (

@@ -123,6 +123,7 @@ type Table struct {
 	MaxCommitSize     int64         // 0 is off
 	Compression       Compression
 	RowGroupSize      int64
+	Catalog           Catalog
 	CatalogProperties map[string]string // iceberg.catalog.* without the prefix; holds secrets
 }
 
@@ -164,6 +165,15 @@ type Provider string
 const (
 	Delta   Provider = "delta"
 	Iceberg Provider = "iceberg"
+)
+
+// Catalog is what knows an Iceberg table's latest version.
+type Catalog string
+
+// The values of iceberg.catalog.
+const (
+	CatalogHadoop Catalog = "hadoop"
+	CatalogREST   Catalog = "rest"
 )
 
 // Ownership says which of the selected topics this daemon takes.

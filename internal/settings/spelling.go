@@ -11,15 +11,21 @@ var plausibleKey = regexp.MustCompile(`^[\pL][\pL\d_.-]{0,79}$`)
 
 var separators = strings.NewReplacer(".", "", "_", "", "-", "")
 
+func fold(name string) string { return separators.Replace(strings.ToLower(name)) }
+
+func isNearMiss(known string, distance int) bool {
+	const shortName = 8 // two edits turn one short word into another
+	return distance <= 1 || distance == 2 && len(known) >= shortName
+}
+
 // nearestKey returns the key that is the fewest edits from name, letter case and separators apart.
 func (l *loader) nearestKey(name string) (nearest key, distance int) {
 	distance = math.MaxInt
 	if !plausibleKey.MatchString(name) {
 		return key{}, distance
 	}
-	fold := func(name string) string { return separators.Replace(strings.ToLower(name)) }
 	name = fold(name)
-	for _, k := range l.keys {
+	for _, k := range l.accepted {
 		if d := editDistance(name, fold(k.name)); d < distance {
 			nearest, distance = k, d
 		}
@@ -29,8 +35,7 @@ func (l *loader) nearestKey(name string) (nearest key, distance int) {
 
 // suggestion returns the key that an unknown name is a near miss of, or "".
 func (l *loader) suggestion(name string) string {
-	const shortName = 8 // two edits turn one short word into another
-	if k, distance := l.nearestKey(name); distance <= 1 || (distance == 2 && len(k.name) >= shortName) {
+	if k, distance := l.nearestKey(name); isNearMiss(k.name, distance) {
 		return k.name
 	}
 	if !plausibleKey.MatchString(name) {

@@ -8,8 +8,6 @@ import (
 // unbuilt lists the choices that this version cannot honour. They are refused, because to ignore one would
 // write tables, or open connections, that are not what the operator asked for. Building one removes its line.
 var unbuilt = []refusal{
-	refuse(`offloadProvider`, `iceberg`, "Iceberg", "use delta"),
-	refuse(`iceberg\..*`, `.+`, "Iceberg", "remove this key"),
 	refuse(`topicOwnership`, `local`, "one sidecar per broker", "use all, and run a single daemon"),
 	refuse(`auth(Plugin|Param).*|(broker)?ClientAuthentication.*`, `.+`, "authentication to Pulsar", "remove this key and use a listener that needs none"),
 	refuse(`tls.*(Path|Password)|brokerClientTrustCertsFilePath`, `.+`, "TLS to Pulsar", "remove this key and use a plain listener"),

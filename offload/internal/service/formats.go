@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/binary"
 	"errors"
-	"fmt"
 	"log/slog"
 
 	"github.com/offloader/offloader/internal/archive"
@@ -16,17 +15,28 @@ import (
 	"github.com/offloader/offloader/internal/store"
 	"github.com/offloader/offloader/internal/table"
 	"github.com/offloader/offloader/internal/table/delta"
+	"github.com/offloader/offloader/internal/table/iceberg"
+	"github.com/offloader/offloader/internal/table/iceberg/rest"
 	"github.com/offloader/offloader/internal/version"
 	"github.com/offloader/offloader/internal/writer"
 	"github.com/offloader/offloader/offload/internal/ingest"
 )
 
-// newFormat returns the table format that the settings choose. It contacts no server.
-func newFormat(storage store.Store, s *settings.Settings, logger *slog.Logger) (table.Format, error) {
-	if s.Table.Provider != settings.Delta {
-		return nil, fmt.Errorf("there is no table format %q", s.Table.Provider)
+// newFormat returns the table format that the settings choose, and what drops its
+// connections. It contacts no server.
+func newFormat(ctx context.Context, storage store.Store, s settings.Table, logger *slog.Logger) (_ table.Format, release func(), err error) {
+	engine, release := "offloader/"+version.String(), func() {}
+	if s.Provider == settings.Delta {
+		return delta.New(storage, delta.Options{Logger: logger, Indexed: archive.IndexedColumns, Engine: engine}), release, nil
 	}
-	return delta.New(storage, delta.Options{Logger: logger, Indexed: archive.IndexedColumns, Engine: "offloader/" + version.String()}), nil
+	options := iceberg.Options{Logger: logger, Indexed: archive.IndexedColumns, Engine: engine}
+	if s.Catalog == settings.CatalogREST {
+		if options.Catalog, err = rest.New(ctx, s.CatalogProperties); err != nil {
+			return nil, nil, err
+		}
+		release = options.Catalog.Close
+	}
+	return iceberg.New(storage, options), release, nil
 }
 
 // ingestConfig says how the settings want a topic offloaded.

@@ -27,6 +27,7 @@ type Target struct {
 	*Storage
 
 	writing writer.Config // lacks the topic
+	release func()        // drops the format's connections
 }
 
 // Storage is an open store, which all targets with the same storage settings share.
@@ -82,7 +83,7 @@ func (t *Targets) newTarget(ctx context.Context, p *plan, v settings.Variant) (t
 	if target.Storage, err = t.storage(ctx, p, v.Settings.Storage); err != nil {
 		return nil, err
 	}
-	if target.Format, err = newFormat(target.Store, v.Settings, t.log); err != nil {
+	if target.Format, target.release, err = newFormat(ctx, target.Store, v.Settings.Table, t.log); err != nil {
 		return nil, err
 	}
 	target.writing, err = writerConfig(target, t.backends)
@@ -136,8 +137,13 @@ func (t *Targets) NewReader() *reader.Reader {
 	})
 }
 
-// Close drops the connections to every store.
-func (t *Targets) Close() error { return closeAll(t.current.Load().storages) }
+// Close drops the connections to every store and catalog.
+func (t *Targets) Close() error {
+	for _, target := range t.All() {
+		target.release()
+	}
+	return closeAll(t.current.Load().storages)
+}
 
 func closeAll(storages []*Storage) (err error) {
 	for _, s := range storages {

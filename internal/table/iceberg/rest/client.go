@@ -192,7 +192,7 @@ func (c *Client) send(ctx context.Context, method, url string, body []byte, rene
 	}
 	request.Header.Set("Content-Type", "application/json")
 	for key, value := range c.properties {
-		if name, isHeader := strings.CutPrefix(key, headerPrefix); isHeader {
+		if name, isHeader := strings.CutPrefix(key, headerPrefix); isHeader && value != "" {
 			request.Header.Set(name, value)
 		}
 	}

@@ -34,9 +34,17 @@ const (
 	joinKey = "join-namespace-with"
 )
 
-var keys = []string{
-	uriKey, warehouseKey, prefixKey, tokenKey, credentialKey, tokenServerKey, scopeKey, audienceKey, resourceKey,
-	signKey, regionKey, serviceKey, accessKeyKey, secretKeyKey, sessionTokenKey, joinKey,
+// Keys returns the names of the properties, but for those of headers.
+func Keys() []string {
+	return []string{
+		uriKey, warehouseKey, prefixKey, tokenKey, credentialKey, tokenServerKey, scopeKey, audienceKey, resourceKey,
+		signKey, regionKey, serviceKey, accessKeyKey, secretKeyKey, sessionTokenKey, joinKey,
+	}
+}
+
+// Knows reports whether a property has any effect.
+func Knows(key string) bool {
+	return strings.HasPrefix(key, headerPrefix) || slices.Contains(Keys(), key)
 }
 
 // Check returns what is wrong with a catalog's properties, by key. No error repeats a value.
@@ -66,9 +74,7 @@ func Check(properties map[string]string) map[string]error {
 func checkValue(key, value string) error {
 	header, isHeader := strings.CutPrefix(key, headerPrefix)
 	switch {
-	case !isHeader && !slices.Contains(keys, key):
-		return fmt.Errorf("this is not a property that we know; use one of %s or %s<name>", strings.Join(keys, ", "), headerPrefix)
-	case value == "":
+	case value == "" || !Knows(key):
 	case isHeader && !httpguts.ValidHeaderFieldName(header), !httpguts.ValidHeaderFieldValue(value):
 		return errors.New("an HTTP request cannot carry this; remove any control character, and any space from the key")
 	case key == signKey && !strings.EqualFold(value, "true") && !strings.EqualFold(value, "false"):
