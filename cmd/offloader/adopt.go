@@ -6,24 +6,21 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/offloader/offloader/internal/daemon/seal"
+	"github.com/offloader/offloader/internal/daemon/service"
 	"github.com/offloader/offloader/internal/pulsar"
-	"github.com/offloader/offloader/offload"
 )
 
 func (a *app) adoptCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "adopt TOPIC",
 		Short: "Seal the ledgers that another driver offloaded and the table already holds",
-		Args:  cobra.ExactArgs(1),
+		Args:  oneTopic,
 		RunE: func(command *cobra.Command, args []string) error {
-			topic, err := pulsar.ParseTopic(args[0])
-			if err != nil {
-				return err
-			}
-			return a.withService(command.Context(), false, func(service *offload.Service) error {
+			return a.withTopic(command.Context(), args[0], false, func(c service.Config, topic pulsar.Topic) error {
 				rows := [][]any{{"PARTITION", "LEDGER", "ENTRIES", "STAND-INS", "OUTCOME"}}
 				unsealed := 0
-				err := service.Adopt(command.Context(), topic, func(ledger offload.Adoption) {
+				err := c.Adopt(command.Context(), topic, func(ledger seal.Adoption) {
 					log, outcome := a.log.With("partition", ledger.Partition.Index, "ledger", ledger.ID), "adopted"
 					switch {
 					case ledger.Fault != nil:

@@ -1,13 +1,15 @@
 package main
 
 import (
+	"context"
 	"fmt"
 	"strings"
 
 	"github.com/spf13/cobra"
 
+	"github.com/offloader/offloader/internal/daemon/doctor"
+	"github.com/offloader/offloader/internal/daemon/service"
 	"github.com/offloader/offloader/internal/pulsar"
-	"github.com/offloader/offloader/offload"
 )
 
 func (a *app) doctorCommand() *cobra.Command {
@@ -20,9 +22,9 @@ func (a *app) doctorCommand() *cobra.Command {
 					return fmt.Errorf("%q is not a namespace: write tenant/namespace", namespace)
 				}
 			}
-			return a.withService(command.Context(), false, func(service *offload.Service) error {
-				findings, err := service.Doctor(command.Context(), namespaces...)
-				if err != nil {
+			return a.withService(command.Context(), false, func(c service.Config) error {
+				findings := c.Doctor().Examine(command.Context(), namespaces)
+				if err := context.Cause(command.Context()); err != nil {
 					return err
 				}
 				grave := 0
@@ -58,14 +60,10 @@ func (a *app) detachCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "detach TOPIC",
 		Short: "Remove our subscription from a topic that is no longer offloaded; the table stays",
-		Args:  cobra.ExactArgs(1),
+		Args:  oneTopic,
 		RunE: func(command *cobra.Command, args []string) error {
-			topic, err := pulsar.ParseTopic(args[0])
-			if err != nil {
-				return err
-			}
-			return a.withService(command.Context(), false, func(service *offload.Service) error {
-				removed, err := service.Detach(command.Context(), topic)
+			return a.withTopic(command.Context(), args[0], false, func(c service.Config, topic pulsar.Topic) error {
+				removed, err := doctor.Detach(command.Context(), c.Backends.Admin, c.Settings, topic)
 				if err == nil {
 					fmt.Fprintf(a.stdout, "%s is detached; subscriptions removed: %d\n", printable(topic.String()), removed)
 				}

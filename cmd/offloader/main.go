@@ -14,9 +14,10 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/offloader/offloader/internal/daemon/service"
+	"github.com/offloader/offloader/internal/pulsar"
 	"github.com/offloader/offloader/internal/settings"
 	"github.com/offloader/offloader/internal/store"
-	"github.com/offloader/offloader/offload"
 )
 
 const (
@@ -61,7 +62,7 @@ func execute(ctx context.Context, args, environ []string, stdout, stderr io.Writ
 	flags.StringVar(&a.logLevel, "log-level", "info", "log from `LEVEL` up: debug, info, warn or error")
 	flags.BoolVar(&a.logJSON, "log-json", false, "log JSON lines rather than key=value")
 	a.root.AddCommand(a.runCommand(), a.readCommand(), a.replayCommand(), a.verifyCommand(), a.adoptCommand(), a.configCommand(), a.versionCommand())
-	a.root.AddCommand(a.statusCommand(), a.doctorCommand(), a.detachCommand())
+	a.root.AddCommand(a.statusCommand(), a.doctorCommand(), a.detachCommand(), a.compactCommand(), a.resumeCommand(), a.tablesCommand())
 	a.root.SetArgs(args)
 	a.root.SetOut(stdout)
 	a.root.SetErr(stderr)
@@ -108,17 +109,26 @@ func (a *app) load(offline bool) (*settings.Loaded, error) {
 }
 
 // withService runs work on a service made from the settings.
-func (a *app) withService(ctx context.Context, offline bool, work func(*offload.Service) error) error {
+func (a *app) withService(ctx context.Context, offline bool, work func(service.Config) error) error {
 	loaded, err := a.load(offline)
 	if err != nil {
 		return err
 	}
-	service, err := offload.New(ctx, loaded.Settings, a.log)
+	config, err := service.Open(ctx, &loaded.Settings, a.log, nil)
 	if err == nil {
-		err = errors.Join(work(service), service.Close())
+		err = errors.Join(work(config), config.Close())
 	}
 	if err == nil || errors.Is(err, store.ErrMisconfigured) {
 		return err
 	}
 	return failure{err}
+}
+
+// withTopic is withService for a command that names a topic.
+func (a *app) withTopic(ctx context.Context, name string, offline bool, work func(service.Config, pulsar.Topic) error) error {
+	topic, err := pulsar.ParseTopic(name)
+	if err != nil {
+		return err
+	}
+	return a.withService(ctx, offline, func(c service.Config) error { return work(c, topic) })
 }

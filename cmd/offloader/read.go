@@ -8,9 +8,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/offloader/offloader/internal/daemon/service"
 	"github.com/offloader/offloader/internal/pulsar/entry"
 	"github.com/offloader/offloader/internal/reader"
-	"github.com/offloader/offloader/offload"
 )
 
 func (a *app) readCommand() *cobra.Command {
@@ -25,13 +25,15 @@ func (a *app) readCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return a.withService(command.Context(), true, func(service *offload.Service) error {
+			return a.withService(command.Context(), true, func(c service.Config) error {
 				out := bufio.NewWriter(a.stdout)
 				lines := json.NewEncoder(out)
 				lines.SetEscapeHTML(false)
-				read := service.Read
+				r := c.Targets.NewReader()
+				defer r.Close()
+				read := r.Messages
 				if deadLetters {
-					read = service.DeadLetters
+					read = r.DeadLetters
 				}
 				for m, err := range read(command.Context(), topic, which) {
 					if err == nil {

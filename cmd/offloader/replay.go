@@ -7,9 +7,10 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/offloader/offloader/internal/daemon/replay"
+	"github.com/offloader/offloader/internal/daemon/service"
 	"github.com/offloader/offloader/internal/pulsar"
 	"github.com/offloader/offloader/internal/reader"
-	"github.com/offloader/offloader/offload"
 )
 
 func (a *app) replayCommand() *cobra.Command {
@@ -40,8 +41,8 @@ broker's limit is sent in chunks.`,
 			if into == topic {
 				return fmt.Errorf("%s cannot be replayed into itself; name another topic with --into", topic)
 			}
-			return a.withService(command.Context(), false, func(service *offload.Service) error {
-				done, err := service.Replay(command.Context(), topic, into, which, a.logProgress())
+			return a.withService(command.Context(), false, func(c service.Config) error {
+				done, err := c.Replay(command.Context(), topic, into, which, a.logProgress())
 				if err != nil {
 					return fmt.Errorf("%w\n%s", err, resumeAdvice(topic, which, done))
 				}
@@ -67,7 +68,7 @@ func (a *app) logProgress() func(published int64) {
 }
 
 // resumeAdvice says how far a failed replay got, and how to go on.
-func resumeAdvice(topic pulsar.Topic, which reader.Range, done offload.Replayed) string {
+func resumeAdvice(topic pulsar.Topic, which reader.Range, done replay.Result) string {
 	advice := fmt.Sprintf("%d messages were published", done.Published)
 	if done.Unsure > 0 {
 		advice += fmt.Sprintf(", and perhaps some of the next %d, which would then arrive twice", done.Unsure)

@@ -5,9 +5,9 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/offloader/offloader/internal/daemon/replay"
 	"github.com/offloader/offloader/internal/pulsar"
 	"github.com/offloader/offloader/internal/reader"
-	"github.com/offloader/offloader/offload"
 )
 
 func TestReplayRefusesBadUsage(t *testing.T) {
@@ -26,7 +26,7 @@ func TestReplayRefusesBadUsage(t *testing.T) {
 
 func TestAFailedReplaySaysHowToResume(t *testing.T) {
 	topic, at := pulsar.Topic{Tenant: "t", Namespace: "n", Name: "o"}, pulsar.Position{Ledger: 7, Entry: 3}
-	for want, done := range map[string]offload.Replayed{
+	for want, done := range map[string]replay.Result{
 		"0 messages were published, and perhaps some of the next 4, which would then arrive twice": {Unsure: 4},
 		"5 messages were published; to resume, replay persistent://t/n/o with --from 7:3 --limit 4": {
 			Published: 5, Partition: pulsar.Unpartitioned, Next: reader.ID{Position: at, BatchIndex: -1},

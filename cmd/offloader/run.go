@@ -1,33 +1,38 @@
 package main
 
 import (
+	"context"
 	"fmt"
 	"io"
 	"os"
+	"os/signal"
 	"strings"
+	"syscall"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
+	"github.com/offloader/offloader/internal/daemon/service"
+	"github.com/offloader/offloader/internal/settings"
 	"github.com/offloader/offloader/internal/version"
-	"github.com/offloader/offloader/offload"
 )
 
 func (a *app) runCommand() *cobra.Command {
 	var once bool
 	command := &cobra.Command{
 		Use:   "run",
-		Short: "Offload topics and serve them back, until SIGTERM",
+		Short: "Offload topics and serve them back, until SIGTERM; SIGHUP reloads the settings",
 		Args:  cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
 			ctx := command.Context()
-			return a.withService(ctx, false, func(service *offload.Service) error {
+			return a.withService(ctx, false, func(c service.Config) error {
 				a.log.Info("starting", "version", version.String())
 				if !once {
-					return service.Run(ctx)
+					c.Reloads = a.reloadOnHangup(ctx)
+					return service.Run(ctx, c)
 				}
 				bar := newProgressBar(a.stderr)
-				err := service.RunOnce(ctx, bar.show)
+				err := service.RunOnce(ctx, c, bar.show)
 				bar.clear()
 				if err == nil {
 					a.log.Info("every topic is offloaded to its end", "entryBytes", bar.done)
@@ -66,3 +71,30 @@ func (b *progressBar) show(done, total int64) {
 }
 
 func (b *progressBar) clear() { _, _ = io.WriteString(b.out, eraseLine) }
+
+// reloadOnHangup asks for the settings to be read again at each SIGHUP.
+func (a *app) reloadOnHangup(ctx context.Context) <-chan service.Reload {
+	hangups, reloads := make(chan os.Signal, 1), make(chan service.Reload)
+	signal.Notify(hangups, syscall.SIGHUP)
+	read := func() (*settings.Settings, error) {
+		loaded, err := a.load(false)
+		if err != nil {
+			return nil, err
+		}
+		return &loaded.Settings, nil
+	}
+	go func() {
+		for {
+			select {
+			case <-hangups:
+			case <-ctx.Done():
+				return
+			}
+			select {
+			case reloads <- read:
+			case <-ctx.Done():
+			}
+		}
+	}()
+	return reloads
+}

@@ -5,8 +5,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/offloader/offloader/internal/daemon/service"
 	"github.com/offloader/offloader/internal/pulsar"
-	"github.com/offloader/offloader/offload"
 )
 
 func (a *app) verifyCommand() *cobra.Command {
@@ -15,12 +15,8 @@ func (a *app) verifyCommand() *cobra.Command {
 		Short: "Rebuild all that is stored of a topic and check it, against the broker too",
 		Args:  oneTopic,
 		RunE: func(command *cobra.Command, args []string) error {
-			topic, err := pulsar.ParseTopic(args[0])
-			if err != nil {
-				return err
-			}
-			return a.withService(command.Context(), true, func(service *offload.Service) error {
-				results, err := service.Verify(command.Context(), topic)
+			return a.withTopic(command.Context(), args[0], true, func(c service.Config, topic pulsar.Topic) error {
+				results, err := c.Verify(command.Context(), topic)
 				if err != nil {
 					return err
 				}

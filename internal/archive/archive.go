@@ -4,7 +4,9 @@
 package archive
 
 import (
+	"context"
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"path"
 	"strconv"
@@ -14,6 +16,7 @@ import (
 
 	"github.com/offloader/offloader/internal/pulsar"
 	"github.com/offloader/offloader/internal/store"
+	"github.com/offloader/offloader/internal/table"
 )
 
 // SideRoot is the folder that holds every topic's side files. They lie outside
@@ -38,10 +41,13 @@ func (a Archive) TableRoot() string {
 	return tenant + "/" + folderName(a.Topic.Namespace) + "/" + folderName(a.Topic.Name)
 }
 
-// DataFolder is where we put a partition's data files. Other engines put theirs
-// elsewhere, so readers go by the table's own list.
-func (a Archive) DataFolder(partition int32) string {
-	return a.TableRoot() + "/" + partitionFolder(partition)
+// Open opens the topic's table, and says where it looked if there is none.
+func (a Archive) Open(ctx context.Context, format table.Format) (table.Table, error) {
+	t, err := format.Open(ctx, a.TableRoot())
+	if errors.Is(err, table.ErrNoTable) {
+		err = fmt.Errorf("%w for %s at %s; check the name and storagePath", err, a.Topic, a.Store.URL(a.TableRoot()))
+	}
+	return t, err
 }
 
 func (a Archive) side(elements ...string) string {

@@ -4,6 +4,8 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"strconv"
+	"strings"
 	"time"
 
 	"github.com/offloader/offloader/internal/pulsar"
@@ -16,6 +18,9 @@ type Gap struct {
 	After, Before pulsar.Position
 	Reason        string
 	Found         time.Time
+	// Break says that our cursor was lost with the range, as it is when a topic is made
+	// anew. What came before may then be another topic's, and not this one's to remove.
+	Break bool
 }
 
 // PutGap records a gap. Recording the same range again changes nothing.
@@ -28,7 +33,11 @@ func (a Archive) PutGap(ctx context.Context, g Gap) error {
 	if err != nil {
 		return err
 	}
-	name := fmt.Sprintf("%s.%d-%d.%d.json", sortable(g.After.Ledger), g.After.Entry+1, g.Before.Ledger, g.Before.Entry)
+	suffix := ".json"
+	if g.Break {
+		suffix = breakSuffix
+	}
+	name := fmt.Sprintf("%s.%d-%d.%d%s", sortable(g.After.Ledger), g.After.Entry+1, g.Before.Ledger, g.Before.Entry, suffix)
 	return a.createOnce(ctx, a.side("gaps", partitionFolder(g.Partition), name), append(document, '\n'))
 }
 
@@ -36,4 +45,18 @@ func (a Archive) PutGap(ctx context.Context, g Gap) error {
 func (a Archive) CountGaps(ctx context.Context, partition int32) (int, error) {
 	listed, err := a.Store.List(ctx, a.side("gaps", partitionFolder(partition)), "")
 	return len(listed), err
+}
+
+const breakSuffix = ".break.json"
+
+// Breaks lists in order the ledger that each of a partition's breaks follows.
+func (a Archive) Breaks(ctx context.Context, partition int32) (ledgers []int64, err error) {
+	listed, err := a.Store.List(ctx, a.side("gaps", partitionFolder(partition)), "")
+	for _, file := range listed {
+		digits, _, _ := strings.Cut(file.Name, ".")
+		if id, err := strconv.ParseInt(digits, 10, 64); err == nil && strings.HasSuffix(file.Name, breakSuffix) {
+			ledgers = append(ledgers, id)
+		}
+	}
+	return ledgers, err
 }

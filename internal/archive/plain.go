@@ -31,17 +31,3 @@ func (p *Plain) Derived() (columns []string) {
 	}
 	return columns
 }
-
-// PartitionFolder is where we put the files of a plain table that have these
-// values of its keys.
-func (a Archive) PartitionFolder(values []string) string {
-	folder := a.TableRoot()
-	for i, key := range a.Plain.PartitionKeys {
-		value := "__HIVE_DEFAULT_PARTITION__"
-		if values[i] != "" {
-			value = folderName(values[i])
-		}
-		folder += "/" + folderName(key.Column()) + "=" + value
-	}
-	return folder
-}

@@ -97,11 +97,7 @@ func AdaptedIn(s table.Snapshot, original string) string {
 func Adapt(s table.Snapshot, original, adapted string) (table.Move, error) {
 	var high, low uint64
 	_, err := fmt.Sscanf(adapted, "%16x%16x", &high, &low)
-	move := table.Move{Name: schemaMark + original, To: table.Mark{int64(high), int64(low)}}
-	if from, ok := s.Marks()[move.Name]; ok {
-		move.From = &from
-	}
-	return move, err
+	return moveIn(s, schemaMark+original, table.Mark{int64(high), int64(low)}), err
 }
 
 // mark holds the witness as a distance, which is nearly always zero and then

@@ -46,3 +46,19 @@ func (x RowIndex) Gather(into *Batch, leaves []int, rows []int32) {
 	}
 	into.Rows += len(rows)
 }
+
+// Append adds all rows of another batch of the same schema.
+func (b *Batch) Append(other *Batch) {
+	for i := range b.Buffers {
+		from, to := &other.Buffers[i], &b.Buffers[i]
+		to.Def, to.Words = append(to.Def, from.Def...), append(to.Words, from.Words...)
+		if from.MaxRep > 0 {
+			to.Rep = append(to.Rep, from.Rep...)
+		}
+		for _, end := range from.Ends {
+			to.Ends = append(to.Ends, uint32(len(to.Bytes))+end)
+		}
+		to.Bytes = append(to.Bytes, from.Bytes...)
+	}
+	b.Rows += other.Rows
+}

@@ -13,11 +13,10 @@ import (
 // with it, and notes on it which of them are residue. It returns those that
 // storage cannot give back without more residue. The page is fit to be sealed
 // only if there are none, and no error.
-//
-// It reads the version of the table that [Reader.Latest] last saw.
 func (r *Reader) Match(ctx context.Context, ledger Ledger, sealed *archive.Page, maxMessageSize int) (lacking []int64, err error) {
 	// The table in the cache only follows new commits, and would outlive damage to old ones.
-	if _, _, err := r.loadTable(ctx, ledger.Partition.Topic); err != nil {
+	r.cache.Forget(tableKey{ledger.Partition.Topic})
+	if _, err := r.table(ctx, ledger.Partition.Topic); err != nil {
 		return nil, err
 	}
 	files, err := r.archive(ledger.Partition.Topic).ResidueFiles(ctx, ledger.Partition.Index, ledger.ID)

@@ -17,6 +17,7 @@ import (
 	et "github.com/offloader/offloader/internal/pulsar/entrytest"
 	"github.com/offloader/offloader/internal/reader"
 	"github.com/offloader/offloader/internal/schema"
+	"github.com/offloader/offloader/internal/table"
 	"github.com/offloader/offloader/internal/writer"
 )
 
@@ -27,7 +28,7 @@ func texts(payloads ...string) (entries []et.Entry) {
 	return entries
 }
 
-func plainCSV(keys ...archive.PartitionKey) func(*writer.Config) {
+func plainCSV(keys ...table.PartitionKey) func(*writer.Config) {
 	return func(c *writer.Config) {
 		c.Archive.Plain, c.SkipDirtyData = &archive.Plain{PartitionKeys: keys}, true
 		c.Interpret = func(info schema.Info) schema.Info {
@@ -56,7 +57,7 @@ func TestAJobThatFindsManyNewKeysTakesFewCommits(t *testing.T) {
 }
 
 func TestAJobEndsOnceItHasEnoughPartitionFiles(t *testing.T) {
-	f := newFixture(t, plainCSV(archive.PartitionKey{Source: "n"}, archive.PartitionKey{Source: "at", Transform: "day"}))
+	f := newFixture(t, plainCSV(table.PartitionKey{Source: "n"}, table.PartitionKey{Source: "at", Transform: "day"}))
 	for n := range 2500 {
 		f.add(0, texts(fmt.Sprintf("%d,2024-01-31T23:00:00Z", n))...)
 	}
@@ -70,7 +71,7 @@ func TestAJobEndsOnceItHasEnoughPartitionFiles(t *testing.T) {
 }
 
 func TestAPartitionKeyThatIsNoColumnIsRefusedByName(t *testing.T) {
-	f := newFixture(t, plainCSV(archive.PartitionKey{Source: "country"}))
+	f := newFixture(t, plainCSV(table.PartitionKey{Source: "country"}))
 	f.add(0, texts("1,")...)
 	if written, err := f.write(); written.Last != nil || !strings.Contains(fmt.Sprint(err), `"country"`) {
 		t.Errorf("wrote %+v: %v", written, err)

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"math"
 	"slices"
 	"strconv"
@@ -54,12 +53,8 @@ func (r *Reader) table(ctx context.Context, topic pulsar.Topic) (*openTable, err
 
 // loadTable opens a table as a fresh process would, and tells its size in memory.
 func (r *Reader) loadTable(ctx context.Context, topic pulsar.Topic) (*openTable, int64, error) {
-	a := r.archive(topic)
 	_, format := r.config.Locate(topic)
-	t, err := format.Open(ctx, a.TableRoot())
-	if errors.Is(err, table.ErrNoTable) {
-		err = fmt.Errorf("%w for %s at %s; check the name and storagePath", err, topic, a.Store.URL(a.TableRoot()))
-	}
+	t, err := r.archive(topic).Open(ctx, format)
 	if err != nil {
 		return nil, 0, err
 	}

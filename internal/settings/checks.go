@@ -73,9 +73,4 @@ func (l *loader) warnOfUnused() {
 	if messages := l.settings.Messages; messages.MetaColumns && len(messages.PartitionKey) > 0 {
 		l.warn("%s is ignored, because a table with the __ columns is partitioned by __partition", l.place("partitionKey"))
 	}
-	for _, name := range idleKeys {
-		if _, ok := l.given(name); ok {
-			l.warn("%s has no effect yet: no files are compacted and no rows are removed", l.place(name))
-		}
-	}
 }

@@ -32,6 +32,13 @@ func keysOf(s *Settings) []key {
 		{"offloadSubName", "__OFFLOAD", text(&s.Pulsar.Subscription), 0},
 		{"authPlugin", "", text(&s.Pulsar.AuthPlugin), 0},
 		{"authParams", "", text(&s.Pulsar.AuthParams), secret},
+		{"tlsTrustCertsFilePath", "", filePath(&s.Pulsar.TLS.TrustFile), 0},
+		{"tlsCertificateFilePath", "", filePath(&s.Pulsar.TLS.CertificateFile), 0},
+		{"tlsKeyFilePath", "", filePath(&s.Pulsar.TLS.KeyFile), 0},
+		{"tlsEnableHostnameVerification", "true", flag(&s.Pulsar.TLS.VerifyHost), 0},
+		{"tlsAllowInsecureConnection", "false", flag(&s.Pulsar.TLS.AllowAnyone), 0},
+		{"listenerName", "", text(&s.Pulsar.ListenerName), 0},
+		{"maxIngestRate", "-1", orOff(&s.Pulsar.MaxIngestRate, size(&s.Pulsar.MaxIngestRate)), 0},
 		{"metadataServiceUri", "", text(&unused.metadataServiceURI), 0},
 		{"cluster", "pulsar", text(&s.Cluster), 0},
 

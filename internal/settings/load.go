@@ -91,6 +91,7 @@ func (l *loader) resolve(memoryLimit int64) {
 	l.preferIcebergTwins()
 	l.settings.Memory.derive(memoryLimit)
 	l.settings.Storage.HadoopFileRequired = l.settings.Storage.HadoopFile != defaultHadoopFile
+	l.checkPulsar()
 	l.checkServices()
 	l.checkMessages()
 	l.checkCatalog()
@@ -189,14 +190,12 @@ func (l *loader) apply() {
 		}
 		if k, ok := l.keyNamed(a.name); ok {
 			l.applyKey(k, a)
-		} else if err := refusalOf(a.name, a.text); err != nil {
-			l.fail("%s: %q: %v", a.origin, a.fullName(), err)
 		} else if f, member, ok := l.familyOf(a.name); ok {
 			if *f.values == nil {
 				*f.values = map[string]string{}
 			}
 			(*f.values)[member] = a.text
-		} else {
+		} else if !l.refuseForeignSecurity(a) {
 			l.reportUnknown(a)
 		}
 	}
@@ -213,9 +212,7 @@ func (l *loader) applyKey(k key, a assignment) {
 	}
 	err := k.value.set(a.text)
 	hide := k.is(secret) || errors.As(err, new(secretError))
-	switch refusal := refusalOf(k.name, a.text); {
-	case refusal != nil:
-		err = refusal
+	switch {
 	case hide:
 	case a.layer == fromFile && trailingComment.MatchString(a.text):
 		err = errors.New("a comment after a value would become part of it; give the comment a line of its own")

@@ -221,21 +221,9 @@ authPlugin=
 `)})
 	expectLines(t, loaded.Warnings,
 		":5: cluster was already set at", `:6: unknown key "zookeeperServers"`, ":7: metadataServiceUri is not used",
-		":8: partitionKey is ignored", ":9: delta.compactThresholdSize has no effect yet",
-		":10: dataManagedByPulsar has no effect yet", ":11: deleteGracePeriod has no effect yet")
+		":8: partitionKey is ignored")
 	if loaded.Settings.Cluster != "b" {
 		t.Errorf("cluster is %q, want the later value", loaded.Settings.Cluster)
-	}
-}
-
-func TestUnbuiltChoicesAreRefused(t *testing.T) {
-	for _, pair := range []string{
-		"topicOwnership=local",
-		"authPlugin=token", "authParams=x", "brokerClientAuthenticationPlugin=x", "tlsTrustCertsFilePath=/ca.pem",
-		"tlsKeyFilePath=/k", "tlsAllowInsecureConnection=true", "useKeyStoreTls=true",
-		"pulsarServiceUrl=pulsar+ssl://a:6651", "pulsarWebServiceUrl=HTTPS://a",
-	} {
-		expectLines(t, problemsOf(t, Sources{Set: []string{pair}, Offline: true}), "is not supported yet; ")
 	}
 }
 

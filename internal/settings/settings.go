@@ -1,12 +1,13 @@
 // Package settings reads offload.conf, the environment and the command line into one typed struct.
 //
-// keys.go holds the one table of keys, and unbuilt.go the choices that are refused for now.
+// keys.go holds the one table of keys.
 package settings
 
 import (
 	"time"
 
 	"github.com/offloader/offloader/internal/confluent"
+	"github.com/offloader/offloader/internal/pulsar/access"
 	"github.com/offloader/offloader/internal/table"
 )
 
@@ -37,6 +38,9 @@ type Pulsar struct {
 	Subscription  string
 	AuthPlugin    string
 	AuthParams    string
+	TLS           access.TLS
+	ListenerName  string
+	MaxIngestRate int64 // bytes a second; 0 is no limit
 }
 
 // Topics says what to offload. Ask [Settings.Selects] rather than read the patterns.

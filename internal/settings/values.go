@@ -237,3 +237,8 @@ var quoted = regexp.MustCompile(`^(?:"([^"]*)"|'([^']*)'|“([^“”]*)”|‘(
 func tidy(text string) string {
 	return strings.TrimSpace(quoted.ReplaceAllString(strings.TrimSpace(text), "$1$2$3$4"))
 }
+
+// whole compiles an expression that must match all of a text, in any letter case.
+func whole(expression string) *regexp.Regexp {
+	return regexp.MustCompile(`(?is)^(?:` + expression + `)$`)
+}

@@ -26,6 +26,11 @@ func (p *Pool) Run(ctx context.Context, job func(*Slot) error) error {
 	case <-ctx.Done():
 		return context.Cause(ctx)
 	}
+	return p.RunAside(job)
+}
+
+// RunAside is Run for a long job that its caller bounds. It takes no other job's room.
+func (p *Pool) RunAside(job func(*Slot) error) error {
 	p.computing <- struct{}{}
 	defer func() { <-p.computing }()
 	return job(&Slot{pool: p})
@@ -58,3 +63,6 @@ func (s *Slot) Await(io func() error) error {
 	}()
 	return io()
 }
+
+// Yield goes to the back of the queue, if other jobs are waiting to compute.
+func (s *Slot) Yield() { _ = s.Await(func() error { return nil }) }

@@ -33,6 +33,7 @@ type Metrics struct {
 	CommitSeconds prometheus.Observer
 	// DeletionMillis observes how long it takes to remove the ledgers that Pulsar has deleted.
 	DeletionMillis prometheus.Observer
+	Upkeep         Upkeep
 	// Containers is how many hold entries, and SealsWaiting how many seals are under way.
 	Containers, SealsWaiting atomic.Int64
 
@@ -68,7 +69,7 @@ func NewMetrics(registerer prometheus.Registerer, options Options) *Metrics {
 	}
 	factory := promauto.With(registerer)
 	m := &Metrics{
-		options: options, factory: factory, topics: map[string]*Topic{}, problems: map[string]Problem{},
+		options: options, factory: factory, topics: map[string]*Topic{}, problems: map[string]Problem{}, Upkeep: newUpkeep(factory),
 		DiscoveryErrors: factory.NewCounter(prometheus.CounterOpts{
 			Namespace: namespace, Name: "discovery_errors_total", Help: "Searches for topics that failed.",
 		}),
@@ -84,9 +85,6 @@ func NewMetrics(registerer prometheus.Registerer, options Options) *Metrics {
 		m.counters = append(m.counters, factory.NewCounterVec(prometheus.CounterOpts{Namespace: namespace, Name: c.name, Help: c.help}, m.topicLabel("topic")))
 	}
 	registerer.MustRegister(newStateCollector(m))
-	factory.NewGauge(prometheus.GaugeOpts{
-		Namespace: namespace, Name: "build_info", Help: "1, with the program's version.", ConstLabels: prometheus.Labels{"version": version.String()},
-	}).Set(1)
 	m.Gauge("seals_waiting", "Seals that the broker is waiting for.", m.SealsWaiting.Load)
 	m.EstablishedGauge("offload_framework_WAITING_PROMISE", "Seals that the broker is waiting for.", m.SealsWaiting.Load)
 	m.EstablishedGauge("offload_service_IN_USAGE_CONTAINERS_COUNT", "Containers that hold entries.", m.Containers.Load)
@@ -160,4 +158,11 @@ func (m *Metrics) allTopics() []*Topic {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	return slices.Collect(maps.Values(m.topics))
+}
+
+// RegisterBuild registers the series that tells the program's version.
+func RegisterBuild(registerer prometheus.Registerer) {
+	promauto.With(registerer).NewGauge(prometheus.GaugeOpts{
+		Namespace: namespace, Name: "build_info", Help: "1, with the program's version.", ConstLabels: prometheus.Labels{"version": version.String()},
+	}).Set(1)
 }

@@ -21,13 +21,14 @@ const (
 	Unsealed     State = "unsealed"     // a seal has failed
 	Gap          State = "gap"          // the broker dropped data before it was offloaded
 	Behind       State = "behind"       // messages have waited too long for their commit
+	Unkept       State = "unkept"       // compaction, retention or clean-up is failing
 	Warned       State = "warned"       // a policy puts it at risk
 	Starting     State = "starting"     // its table is not open yet
 	OK           State = "ok"
 )
 
 // States lists them all, the gravest first.
-var States = []State{Stopped, Unreadable, Disconnected, Unsealed, Gap, Behind, Warned, Starting, OK}
+var States = []State{Stopped, Unreadable, Disconnected, Unsealed, Gap, Behind, Unkept, Warned, Starting, OK}
 
 // lapses are how long the faults stand whose end may never be reported. Those of
 // reads and seals outlast the pause before the next try.

@@ -5,11 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"sync"
 
 	"github.com/offloader/offloader/internal/archive"
 	"github.com/offloader/offloader/internal/column"
 	"github.com/offloader/offloader/internal/schema"
+	"github.com/offloader/offloader/internal/slots"
 	"github.com/offloader/offloader/internal/table"
 )
 
@@ -42,7 +42,7 @@ type codecs struct {
 	// reserved are the names that no payload column may take.
 	reserved []string
 
-	mu sync.Mutex
+	mu slots.Lock
 	// latest holds the codec to try first, by the hash of its original.
 	latest     map[string]*codec
 	registered map[int32]*schema.Info
@@ -56,7 +56,7 @@ func newCodecs(a archive.Archive, t table.Table) *codecs {
 		reserved = slices.Concat(reserved, a.Plain.Derived())
 	}
 	return &codecs{
-		archive: a, table: t, reserved: reserved,
+		archive: a, table: t, reserved: reserved, mu: slots.NewLock(),
 		latest: map[string]*codec{}, registered: map[int32]*schema.Info{}, installed: map[string]bool{},
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/offloader/offloader/internal/archive"
+	"github.com/offloader/offloader/internal/slots"
 	"github.com/offloader/offloader/internal/table"
 )
 
@@ -34,7 +35,7 @@ type Committer struct {
 	mu      sync.Mutex
 	pending []Step
 
-	committing sync.Mutex
+	committing slots.Lock
 	err        error
 }
 
@@ -42,7 +43,7 @@ type Committer struct {
 // steps come to maxBytes if that is positive. After each commit it calls
 // committed with the steps and the time that it took.
 func (w *Writer) NewCommitter(maxBytes int64, committed func([]Step, time.Duration)) *Committer {
-	return &Committer{table: w.table, maxBytes: maxBytes, committed: committed, added: make(chan struct{}, 1)}
+	return &Committer{table: w.table, maxBytes: maxBytes, committed: committed, committing: slots.NewLock(), added: make(chan struct{}, 1)}
 }
 
 // Add queues a step, which must begin where the partition's last one ended.

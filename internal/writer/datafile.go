@@ -2,11 +2,7 @@ package writer
 
 import (
 	"context"
-	"strconv"
 
-	"github.com/google/uuid"
-
-	"github.com/offloader/offloader/internal/archive"
 	"github.com/offloader/offloader/internal/column"
 	"github.com/offloader/offloader/internal/column/parquet"
 	"github.com/offloader/offloader/internal/slots"
@@ -25,13 +21,8 @@ type fileMaker struct {
 	writer *Writer
 }
 
-func (m fileMaker) in(folder string, partition map[string]string) *dataFile {
-	return &dataFile{fileMaker: m, name: folder + "/" + uuid.Must(uuid.NewV7()).String() + ".parquet", partition: partition}
-}
-
-// ofPartition returns a file of a table that has the metadata columns.
-func (m fileMaker) ofPartition(index int32) *dataFile {
-	return m.in(m.writer.config.Archive.DataFolder(index), map[string]string{archive.PartitionColumn: strconv.Itoa(int(index))})
+func (m fileMaker) in(partition map[string]string) *dataFile {
+	return &dataFile{fileMaker: m, name: m.writer.config.Archive.NewDataFile(partition), partition: partition}
 }
 
 // dataFile is an output of one Parquet file, which it starts with the first row.

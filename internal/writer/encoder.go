@@ -67,7 +67,7 @@ func newEncoder(ctx context.Context, w *Writer, slot *slots.Slot, job Job, kafka
 		e.rows.batch, e.output = column.NewBatch(payload), &partitionedFiles{fileMaker: files}
 	} else {
 		e.rows.batch, e.rows.metaLeaves = column.NewBatch(archive.RowSchema(all)), archive.MetaLeaves
-		e.output = files.ofPartition(job.Partition)
+		e.output = files.in(archive.PartitionValues(job.Partition))
 	}
 	return e
 }

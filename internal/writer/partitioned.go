@@ -88,7 +88,7 @@ func (o *partitionedFiles) group(batch *column.Batch) error {
 func (o *partitionedFiles) write(batch *column.Batch) error {
 	if len(o.keys()) == 0 {
 		if o.whole == nil {
-			o.whole = o.in(o.writer.config.Archive.TableRoot(), nil)
+			o.whole = o.in(nil)
 		}
 		return o.whole.write(batch)
 	}
@@ -128,7 +128,7 @@ func (o *partitionedFiles) writeGroup(g *group, columns []string, gather func([]
 	for i, name := range columns {
 		partition[name] = g.values[i]
 	}
-	file := o.in(o.writer.config.Archive.PartitionFolder(g.values), partition)
+	file := o.in(partition)
 	defer file.abort()
 	for rows := range slices.Chunk(g.rows, rowsPerPage) {
 		if err := file.write(gather(rows)); err != nil {

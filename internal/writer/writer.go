@@ -78,8 +78,28 @@ func (p *Pool) Open(ctx context.Context, config Config) (*Writer, error) {
 	if err := config.Archive.CheckWritable(t.Snapshot(), config.Cluster); err != nil {
 		return nil, err
 	}
-	return &Writer{config: config, pool: p, table: t, codecs: newCodecs(config.Archive, t)}, nil
+	return p.newWriter(config, t), nil
 }
+
+// OpenExisting opens a topic's table even if it cannot be written now, or returns a
+// [table.ErrNoTable]. It ignores the cluster's name.
+func (p *Pool) OpenExisting(ctx context.Context, config Config) (*Writer, error) {
+	t, err := config.Archive.Open(ctx, config.Format)
+	if err == nil {
+		err = config.Archive.CheckReadable(t.Snapshot().Definition())
+	}
+	if err != nil {
+		return nil, err
+	}
+	return p.newWriter(config, t), nil
+}
+
+func (p *Pool) newWriter(config Config, t table.Table) *Writer {
+	return &Writer{config: config, pool: p, table: t, codecs: newCodecs(config.Archive, t)}
+}
+
+// Archive is where the writer's files go.
+func (w *Writer) Archive() archive.Archive { return w.config.Archive }
 
 // Table is the table that the writer's files are for.
 func (w *Writer) Table() table.Table { return w.table }
@@ -111,12 +131,7 @@ type Written struct {
 // hold the job's first entries, up to its Last: all before a [*MessageError], for
 // one. Files may be left that no commit will name.
 func (w *Writer) Write(ctx context.Context, job Job) (written Written, err error) {
-	// A defect that one topic's data brings out must not end the other topics.
-	defer func() {
-		if cause := recover(); cause != nil {
-			written, err = Written{}, fmt.Errorf("defect in the writer: %v; please report it\n%s", cause, debug.Stack())
-		}
-	}()
+	defer recoverDefect(&err)
 	var kafka *kafkaEntries
 	var unsettled error
 	if w.config.Kafka != nil {
@@ -172,6 +187,13 @@ func (w *Writer) partition(job Job) pulsar.Partition {
 // ErrUnfinished means that a job has made as many files as one commit should hold.
 // Its other entries are for another job.
 var ErrUnfinished = errors.New("the job has made enough files")
+
+// recoverDefect keeps a defect that one topic's data brings out from ending the other topics.
+func recoverDefect(err *error) {
+	if cause := recover(); cause != nil {
+		*err = fmt.Errorf("defect in the writer: %v; please report it\n%s", cause, debug.Stack())
+	}
+}
 
 func mayPass(err error) bool {
 	var message *MessageError

@@ -43,8 +43,9 @@ type Options struct {
 
 // Client implements pulsar.Admin.
 type Client struct {
-	roots     []string     // each host's URL
-	preferred atomic.Int64 // the index of the root to try first
+	roots     []string               // each host's URL
+	preferred atomic.Int64           // the index of the root to try first
+	brokerID  atomic.Pointer[string] // of the broker at our URL, once known
 	transport *http.Transport
 	http      *http.Client
 
@@ -98,7 +99,13 @@ func (a authenticator) RoundTrip(r *http.Request) (*http.Response, error) {
 	return a.provider.RoundTrip(r.Clone(r.Context()))
 }
 
+// firsthandKey marks the context of a request that no other broker is to answer.
+type firsthandKey struct{}
+
 func checkRedirect(next *http.Request, via []*http.Request) error {
+	if next.Context().Value(firsthandKey{}) != nil {
+		return http.ErrUseLastResponse
+	}
 	if via[0].URL.Scheme == "https" && next.URL.Scheme != "https" {
 		return errors.New("redirected from TLS to plain HTTP")
 	}

@@ -15,6 +15,7 @@ const STATES = {
   unsealed: { label: "Seals failing", tone: "bad", faulty: true },
   gap: { label: "Gap recorded", tone: "bad", faulty: true },
   behind: { label: "Behind", tone: "caution" },
+  unkept: { label: "Upkeep failing", tone: "caution" },
   warned: { label: "At risk", tone: "caution" },
   starting: { label: "Starting", tone: "idle" },
   ok: { label: "Healthy", tone: "good" },

@@ -1,0 +1,48 @@
+package main
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/offloader/offloader/internal/daemon/register"
+	"github.com/offloader/offloader/internal/daemon/service"
+	"github.com/offloader/offloader/internal/settings"
+)
+
+func (a *app) tablesCommand() *cobra.Command {
+	var engine string
+	command := &cobra.Command{
+		Use:   "tables",
+		Short: "List the tables, or print the SQL that registers them",
+		Args:  cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) error {
+			if engine != "" && !slices.Contains(register.Engines, engine) {
+				return fmt.Errorf("--sql is %q; use spark, trino or duckdb", engine)
+			}
+			return a.withService(command.Context(), true, func(c service.Config) error {
+				found, err := c.Targets.Tables(command.Context())
+				if err != nil {
+					return err
+				}
+				rows, tables := [][]any{{"TOPIC", "FORMAT", "LOCATION"}}, []register.Table(nil)
+				for _, t := range found {
+					s, store := t.Target.Settings.Table, t.Target.Store
+					rows = append(rows, []any{t.Topic, s.Provider, store.URL(t.Root)})
+					tables = append(tables, register.Table{
+						Topic: t.Topic, Provider: s.Provider, InCatalog: s.Provider == settings.Iceberg && s.Catalog == settings.CatalogREST,
+						Warehouse: store.URL("."), Root: t.Root,
+					})
+				}
+				if engine == "" {
+					return a.printTable(rows)
+				}
+				_, err = fmt.Fprint(a.stdout, register.SQL(engine, tables))
+				return err
+			})
+		},
+	}
+	command.Flags().StringVar(&engine, "sql", "", "print statements for `ENGINE`: spark, trino or duckdb")
+	return command
+}

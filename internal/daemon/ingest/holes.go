@@ -1,0 +1,166 @@
+package ingest
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/offloader/offloader/internal/archive"
+	"github.com/offloader/offloader/internal/pulsar"
+	"github.com/offloader/offloader/internal/stat"
+)
+
+// ErrGap marks the report of a range that the table will never hold.
+var ErrGap = errors.New("recorded a gap")
+
+// explain returns how far into a load the position may move, and an error if
+// that is short of its end.
+//
+// The broker withholds markers and aborted entries, but expiry skips entries in
+// just the same way. So whatever a hole spans is read again without the cursor,
+// all of a load's holes in one pass.
+func (s *session) explain(ctx context.Context, l *load) (pulsar.Position, error) {
+	if len(l.holes) == 0 {
+		return l.through, nil
+	}
+	safe := l.holes[0].after
+	h, err := s.history(ctx)
+	if err != nil {
+		return safe, err
+	}
+
+	var unexplained []hole
+	for _, hole := range l.holes {
+		// The load may be the only copy by now, so a trim is no reason to drop it.
+		if start := startOf(h); hole.after.Before(start) {
+			if err := s.accountForTrimmed(ctx, h, hole); err != nil {
+				return safe, err
+			}
+			hole.after = start
+		}
+		if _, spansEntries := lastBetween(h, hole.after, hole.before); spansEntries {
+			unexplained = append(unexplained, hole)
+		}
+	}
+	if len(unexplained) == 0 {
+		return l.through, nil
+	}
+
+	skipped, err := s.firstSkipped(ctx, h, unexplained)
+	switch {
+	case err != nil:
+		return unexplained[0].after, err
+	case skipped != nil:
+		s.log.Warn("the cursor was moved past entries that the broker still has, as a TTL does; reading them again", "after", skipped.after.String())
+		s.rewind = true
+		return skipped.after, errResume
+	default:
+		return l.through, nil
+	}
+}
+
+// history asks about the very topic that the session's consumer is on.
+func (s *session) history(ctx context.Context) (pulsar.History, error) {
+	if err := s.consumer.Err(); err != nil {
+		return pulsar.History{}, fromBroker(err)
+	}
+	h, err := s.shared.Admin.History(ctx, s.name)
+	if err == nil {
+		err = s.consumer.Err()
+	}
+	return h, fromBroker(err)
+}
+
+// firstSkipped returns the first hole in which a consumer would get a message.
+func (s *session) firstSkipped(ctx context.Context, h pulsar.History, holes []hole) (skipped *hole, err error) {
+	first, last := holes[0], holes[len(holes)-1]
+	end, _ := lastBetween(h, last.after, last.before)
+	p := probe{broker: s.shared.Broker, partition: s.name, start: first.after.Next(), permits: endlessPermits, end: &end}
+	// The same things that move the durable cursor can move the probe's.
+	p.confirm = func(subscription string) error {
+		expired, err := s.shared.Admin.Expired(ctx, s.name, subscription)
+		if err != nil {
+			return fromBroker(err)
+		}
+		now, err := s.history(ctx)
+		if err == nil && (expired || startOf(now).After(startOf(h)) && first.after.Before(startOf(now))) {
+			return errResume
+		}
+		return err
+	}
+	err = p.run(ctx, func(at pulsar.Position, _ []byte) bool {
+		for len(holes) > 0 && !at.Before(holes[0].before) {
+			holes = holes[1:]
+		}
+		if len(holes) > 0 && at.After(holes[0].after) {
+			skipped = &holes[0]
+		}
+		return len(holes) == 0 || skipped != nil
+	})
+	return skipped, err
+}
+
+// accountForTrimmed records a gap for a hole that begins in a ledger which is
+// gone, unless it is sure that nothing was in it.
+//
+// The broker no longer says how long that ledger was, nor whether others followed.
+// But it trims only what our cursor has passed, so nothing is missing if nothing
+// but our own acknowledgements can have moved the cursor.
+func (s *session) accountForTrimmed(ctx context.Context, h pulsar.History, trimmed hole) error {
+	if !h.Last.After(trimmed.after) {
+		return nil
+	}
+	policies, err := s.shared.Admin.Policies(ctx, s.name.Topic)
+	if err != nil {
+		return fromBroker(err)
+	}
+	expired, err := s.shared.Admin.Expired(ctx, s.name, s.config.Subscription)
+	if err != nil {
+		return fromBroker(err)
+	}
+	var cause string
+	stamped := stampedBy(h.Cursors[s.config.Subscription], s.position)
+	switch {
+	case expired:
+		cause = "expiry had moved our cursor"
+	case trimmed.after.After(s.position) || !stamped:
+		cause = "our cursor had been deleted or moved"
+	case policies.TTLMoves(s.config.Subscription) && time.Since(s.asOf()) > policies.TTL/2:
+		cause = "its TTL may have moved our cursor"
+	case policies.BacklogEvicts():
+		cause = "its backlog quota may have moved our cursor"
+	default:
+		return nil
+	}
+	if start := startOf(h).Next(); start.Before(trimmed.before) {
+		trimmed.before = start
+	}
+	return s.recordGap(ctx, trimmed, !stamped, "the broker dropped whatever the range held before it was offloaded: "+cause)
+}
+
+// recordGap stores a gap, which must come before the commit that passes it.
+func (s *session) recordGap(ctx context.Context, lost hole, isBreak bool, reason string) error {
+	gap := archive.Gap{Partition: s.name.Index, After: lost.after, Before: lost.before, Reason: reason, Found: time.Now(), Break: isBreak}
+	if err := s.config.Writer.Archive.PutGap(ctx, gap); err != nil {
+		return err
+	}
+	s.metrics.Gaps.Inc()
+	s.metrics.Report(stat.Gap, fmt.Errorf("%w in %s between %s and %s: %s", ErrGap, s.name, lost.after, lost.before, reason))
+	s.log.Warn("recorded a gap", "after", lost.after.String(), "before", lost.before.String(), "reason", reason)
+	return nil
+}
+
+const stampLedger, stampEntry = "offloader.ledger", "offloader.entry"
+
+// stamp is stored on the cursor with each acknowledgement. Deleting, resetting or
+// skipping the cursor removes it. Expiry, unloading and trimming do not.
+func stamp(at pulsar.Position) map[string]int64 {
+	return map[string]int64{stampLedger: at.Ledger, stampEntry: at.Entry}
+}
+
+// stampedBy reports whether the cursor bears a stamp that the table has reached.
+func stampedBy(cursor pulsar.Cursor, position pulsar.Position) bool {
+	ledger, stamped := cursor.Properties[stampLedger]
+	return stamped && !position.Before(pulsar.Position{Ledger: ledger, Entry: cursor.Properties[stampEntry]})
+}
