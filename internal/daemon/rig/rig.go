@@ -97,6 +97,9 @@ func (p *Process) Context(ctx context.Context) context.Context {
 // Settings returns those of the last service that was opened under the process's context.
 func (p *Process) Settings() *settings.Settings { return p.settings.Load() }
 
+// Serve makes the plugin call this process, which must be listening.
+func (p *Process) Serve() { p.world.sidecar.Store(p.listener.Load()) }
+
 // Kill cuts the process off, so that nothing which it does from now on has any effect.
 // The caller still has to end its context, and wait for it.
 func (p *Process) Kill() {
