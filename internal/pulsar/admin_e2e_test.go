@@ -133,7 +133,7 @@ func TestNearestPolicyWins(t *testing.T) {
 	f := newFixture(t)
 	want := pulsar.Policies{
 		TTLExempt: []string{"exempt"}, RetentionTime: pulsar.Unlimited, RetentionBytes: pulsar.Unlimited,
-		OffloadBytes: pulsar.Unlimited, OffloadAge: pulsar.Unlimited,
+		OffloadBytes: pulsar.Unlimited, OffloadAge: pulsar.Unlimited, MaxMessageSize: 5 << 20,
 	}
 	applies := func() {
 		t.Helper()

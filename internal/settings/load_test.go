@@ -10,6 +10,8 @@ import (
 	"testing"
 	"time"
 	"unicode/utf16"
+
+	"github.com/offloader/offloader/internal/pulsar/access"
 )
 
 const minimal = "pulsarServiceUrl=pulsar://localhost:6650\npulsarWebServiceUrl=http://localhost:8080\noffloadProvider=delta\n"
@@ -67,7 +69,7 @@ func expectLines(t *testing.T, lines []string, want ...string) {
 func TestDefaultsAreTheEstablishedOnes(t *testing.T) {
 	want := Settings{
 		Cluster:     "pulsar",
-		Pulsar:      Pulsar{Subscription: "__OFFLOAD"},
+		Pulsar:      Pulsar{TLS: access.TLS{VerifyHost: true}, Subscription: "__OFFLOAD"},
 		Topics:      Topics{Ownership: OwnAll},
 		Memory:      Memory{MaxDirect: 2 << 30, Pool: 256 << 20, ReadCache: 256 << 20},
 		Container:   Container{Size: 24 << 20, MaxPerTopic: 2, SwitchTime: time.Minute, Shared: true},

@@ -54,13 +54,18 @@ func (l Location) Options() connect.Options {
 	return options
 }
 
+// Setenv sets Env for as long as the test lasts, which then cannot be parallel.
+func (l Location) Setenv(tb testing.TB) {
+	for name, value := range l.Env {
+		tb.Setenv(name, value)
+	}
+}
+
 // Open opens the store for as long as the test lasts. It sets the environment,
 // so the test cannot be parallel.
 func (l Location) Open(tb testing.TB) store.Store {
 	tb.Helper()
-	for name, value := range l.Env {
-		tb.Setenv(name, value)
-	}
+	l.Setenv(tb)
 	options := l.Options()
 	options.Logger = slog.New(slog.NewTextHandler(tb.Output(), nil))
 	connection, err := connect.Open(tb.Context(), options)

@@ -64,7 +64,7 @@ func isCommit(r *http.Request) bool {
 	body := bufio.NewReader(r.Body)
 	r.Body = io.NopCloser(body)
 	start, _ := body.Peek(512) // a short body is an error too
-	return strings.Contains(r.RequestURI+string(start), "_delta_log")
+	return strings.Contains(r.RequestURI+string(start), "_delta_log") || strings.Contains(r.RequestURI+string(start), ".metadata.json")
 }
 
 func (p *faultyProxy) wantEveryFault(t *testing.T) {

@@ -59,9 +59,7 @@ func newSite(t *testing.T, l storebed.Location) *site {
 	testbed.Check(t, startBroker())
 	namespace, err := broker.NewNamespace()
 	testbed.Check(t, err)
-	for name, value := range l.Env {
-		t.Setenv(name, value)
-	}
+	l.Setenv(t)
 	s := &site{t: t, location: l.Fresh(), namespace: namespace, topic: namespace + "/orders"}
 	s.settings = broker.Settings(s.location.Path, s.topic).With(l.Conf).With(testbed.Settings{
 		"readServicePort": sidecar["readServicePort"], "maxContainerSwitchTime": "1s", "initialDelayTime": "200ms",
@@ -102,7 +100,7 @@ func consume(t *testing.T, topic string, count int) []testbed.Received {
 // count rows that all differ in a column.
 func (s *site) wantEachOnce(column string, count int) {
 	s.t.Helper()
-	rows := testbed.MustQuery(s.t, testbed.Deltalake, s.location.Path+"/"+s.topic,
+	rows := testbed.MustQuery(s.t, testbed.Library, s.location.Path+"/"+s.topic,
 		"select count(*) as total, count(distinct "+column+") as different from t", testbed.TableOptions{Storage: s.location.Deltalake})
 	if want := json.Number(fmt.Sprint(count)); rows[0]["total"] != want || rows[0]["different"] != want {
 		s.t.Errorf("deltalake finds %v, want %d of each", rows[0], count)

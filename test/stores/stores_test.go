@@ -17,7 +17,9 @@ func TestATopicComesBackFromHDFS(t *testing.T) {
 	var starting sync.WaitGroup
 	defer starting.Wait()
 	starting.Go(func() { _ = startBroker() }) // the site reports a failure
-	testReadBack(t, storebed.NewHDFS(t, storebed.HDFSOptions{}).Location, "hdfs", func() {})
+	hdfs := storebed.NewHDFS(t, storebed.HDFSOptions{}).Location
+	t.Run("Alone", func(t *testing.T) { testReadBack(t, hdfs, "hdfs", func() {}) })
+	t.Run("AsIcebergBesideDeltaOnS3", func(t *testing.T) { testVariants(t, hdfs) })
 }
 
 func TestATopicComesBackFromS3(t *testing.T) {
@@ -60,7 +62,7 @@ func testReadBack(t *testing.T, l storebed.Location, kind string, disturb func()
 	s.start(nil)
 	disturb()
 	wantSame(t, consume(t, s.topic, 2*perLedger), before)
-	if l.Deltalake != nil {
+	if l.Deltalake != nil && (kind == "s3" || testbed.Provider() == "delta") {
 		s.wantEachOnce("order_id", 2*perLedger)
 	}
 }

@@ -23,7 +23,7 @@ func (b *Broker) Admin(method, path string, body any) ([]byte, error) {
 	if !strings.HasPrefix(path, "/") {
 		path = "/admin/v2/" + path
 	}
-	return send(method, b.WebURL+path, bytes.NewReader(content))
+	return send(method, b.WebURL+path, b.options.Token, bytes.NewReader(content))
 }
 
 // TopicPath returns the Admin path of a topic, which is named

@@ -38,6 +38,12 @@ type BrokerOptions struct {
 	Transactions bool
 	// FullJIT trades a quick start for the speed that a benchmark needs.
 	FullJIT bool
+	// Token is for the test bed's own calls to a broker that wants credentials.
+	Token string
+
+	// metadataURL names a store that brokers share. One that joins has no bookie of its own.
+	metadataURL string
+	joins       bool
 }
 
 // Broker is a Pulsar standalone server: broker, bookie and metadata store in
@@ -143,9 +149,16 @@ func (b *Broker) start() error {
 	if err := b.writeConfig(configFile); err != nil {
 		return err
 	}
-	cmd := exec.Command("java", append(b.jvmFlags(), "-cp", b.classpath, "org.apache.pulsar.PulsarStandaloneStarter",
-		"--config", configFile, "--no-functions-worker", "--no-stream-storage",
-		"--bookkeeper-port", strconv.Itoa(b.bookiePort))...)
+	program := []string{
+		"org.apache.pulsar.PulsarStandaloneStarter", "--config", configFile, "--no-functions-worker", "--no-stream-storage",
+		"--bookkeeper-port", strconv.Itoa(b.bookiePort),
+	}
+	if b.options.joins {
+		program = []string{"org.apache.pulsar.PulsarBrokerStarter", "--broker-conf", configFile}
+	} else if b.options.metadataURL != "" {
+		program = append(program, "--metadata-url", b.options.metadataURL)
+	}
+	cmd := exec.Command("java", slices.Concat(b.jvmFlags(), []string{"-cp", b.classpath}, program)...)
 	cmd.Dir = b.dir // its data goes to ./data
 	process, err := StartProcess(cmd, filepath.Join(b.dir, "broker.log"))
 	if err != nil {
@@ -177,6 +190,9 @@ func (b *Broker) writeConfig(file string) error {
 		"webServicePort":                strconv.Itoa(b.webPort),
 		"listeningInterface":            loopbackInterface,
 		"transactionCoordinatorEnabled": strconv.FormatBool(b.options.Transactions),
+	}
+	if b.options.joins {
+		keys["metadataStoreUrl"] = b.options.metadataURL
 	}
 	maps.Copy(keys, b.options.Config)
 	// The bookie reads a repeated key as a list, so each is written once.

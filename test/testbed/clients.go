@@ -151,6 +151,8 @@ type Consumer struct {
 	// SeekTime is in milliseconds since 1970.
 	SeekTime int64 `json:"seekTime,omitempty"`
 	Decrypt  bool  `json:"decrypt,omitempty"`
+	// Stop ends the call with the last message expected, on a topic that does not fall silent.
+	Stop bool `json:"stop,omitempty"`
 	// Timeout bounds the wait for the messages expected; the default is Patience.
 	Timeout time.Duration `json:"timeoutNanos"`
 }

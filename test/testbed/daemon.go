@@ -2,6 +2,7 @@ package testbed
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -36,13 +37,16 @@ func Offloader() (string, error) { return offloader() }
 // Settings are keys of offload.conf.
 type Settings map[string]string
 
+// FileKey, among settings, names a file of more.
+const FileKey = "-c"
+
 // Settings returns what a daemon needs to offload topics from this broker to
-// Delta tables under storagePath.
+// tables under storagePath.
 func (b *Broker) Settings(storagePath, topics string) Settings {
 	return Settings{
 		"pulsarServiceUrl":    b.ServiceURL,
 		"pulsarWebServiceUrl": b.WebURL,
-		"offloadProvider":     "delta",
+		"offloadProvider":     Provider(),
 		"storagePath":         storagePath,
 		"topics":              topics,
 	}
@@ -76,7 +80,8 @@ func (s Settings) Command(args ...string) (*exec.Cmd, error) {
 	if s, err = s.withFreePorts(); err != nil {
 		return nil, err
 	}
-	cmd := exec.Command(binary, slices.Concat(args, []string{"-c", os.DevNull})...)
+	cmd := exec.Command(binary, slices.Concat(args, []string{FileKey, cmp.Or(s[FileKey], os.DevNull)})...)
+	delete(s, FileKey)
 	for _, key := range slices.Sorted(maps.Keys(s)) {
 		cmd.Args = append(cmd.Args, "--set", key+"="+s[key])
 	}
@@ -179,7 +184,7 @@ type Metrics map[string]float64
 
 // Metrics scrapes the daemon.
 func (d *Daemon) Metrics() (Metrics, error) {
-	page, err := send(http.MethodGet, d.StatURL+"/metrics", nil)
+	page, err := send(http.MethodGet, d.StatURL+"/metrics", "", nil)
 	if err != nil {
 		return nil, err
 	}

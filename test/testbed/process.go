@@ -120,6 +120,9 @@ func (p *Process) Terminate() (int, error) {
 // Pause freezes the process, with its connections open.
 func (p *Process) Pause() error { return p.cmd.Process.Signal(syscall.SIGSTOP) }
 
+// Hangup sends SIGHUP.
+func (p *Process) Hangup() error { return p.cmd.Process.Signal(syscall.SIGHUP) }
+
 // Resume undoes Pause.
 func (p *Process) Resume() error { return p.cmd.Process.Signal(syscall.SIGCONT) }
 

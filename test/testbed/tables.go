@@ -1,18 +1,21 @@
 package testbed
 
-import "testing"
+import (
+	"strings"
+	"testing"
+)
 
 // Engine is somebody else's reader of tables.
 type Engine string
 
 // The engines.
 const (
-	Deltalake Engine = "deltalake" // delta-rs
-	DuckDB    Engine = "duckdb"
+	Library Engine = "library" // delta-rs for Delta, PyIceberg for Iceberg
+	DuckDB  Engine = "duckdb"
 )
 
 // Engines returns every engine, for tests that want all of them to agree.
-func Engines() []Engine { return []Engine{Deltalake, DuckDB} }
+func Engines() []Engine { return []Engine{Library, DuckDB} }
 
 // Row maps column names to values, in the same exact form from every engine:
 //
@@ -30,8 +33,10 @@ type Row = map[string]any
 type TableOptions struct {
 	// Storage holds delta-rs's storage options. For S3 these are
 	// AWS_ENDPOINT_URL, AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY and AWS_REGION,
-	// and DuckDB gets the same. Only Deltalake reads HDFS.
+	// and DuckDB gets the same. Only delta-rs reads HDFS.
 	Storage map[string]string `json:"storage,omitempty"`
+	// Catalog, if set, is the URL of the Iceberg REST catalog that has the table.
+	Catalog string `json:"catalog,omitempty"`
 	// Version, if set, is read in place of the latest.
 	Version *int64 `json:"version,omitempty"`
 }
@@ -40,20 +45,21 @@ var tableWorker = pythonWorker("tables")
 
 func callTable(operation, table string, options []TableOptions, arguments map[string]any, result any) error {
 	arguments["table"] = struct {
-		URL string `json:"url"`
+		URL     string `json:"url"`
+		Iceberg bool   `json:"iceberg"`
 		TableOptions
-	}{table, append(options, TableOptions{})[0]}
+	}{table, IsIceberg(table) || strings.Contains(table, "://") && Provider() == "iceberg", append(options, TableOptions{})[0]}
 	return tableWorker.call(operation, arguments, result)
 }
 
-// ReadDelta returns every row of the Delta table at a path or URL, in no
+// ReadTable returns every row of the table at a path or URL, in no
 // particular order. Like the other table functions, it takes at most one
 // TableOptions.
-func ReadDelta(engine Engine, table string, options ...TableOptions) ([]Row, error) {
+func ReadTable(engine Engine, table string, options ...TableOptions) ([]Row, error) {
 	return Query(engine, table, "SELECT * FROM t", options...)
 }
 
-// Query runs SQL in which the Delta table is named t. Deltalake folds names to
+// Query runs SQL in which the table is named t. delta-rs folds names to
 // lower case unless they are in double quotes.
 func Query(engine Engine, table, sql string, options ...TableOptions) ([]Row, error) {
 	var rows []Row
@@ -75,7 +81,7 @@ func MustQuery(tb testing.TB, engine Engine, table, sql string, options ...Table
 	return rows
 }
 
-// CountRows returns the number of rows in a Delta table.
+// CountRows returns the number of rows in a table.
 func CountRows(engine Engine, table string, options ...TableOptions) (int, error) {
 	var rows []struct{ N int }
 	err := callTable("query", table, options, map[string]any{"engine": engine, "sql": "SELECT count(*) AS n FROM t"}, &rows)
@@ -119,7 +125,11 @@ func ZOrder(columns ...string) Maintenance { return Maintenance{"z_order", colum
 // Vacuum deletes every file that the latest version does not use, however new.
 func Vacuum() Maintenance { return Maintenance{operation: "vacuum"} }
 
-// Maintain has delta-rs do one piece of maintenance on a Delta table.
+// Maintain has delta-rs do one piece of maintenance on a Delta table. An Iceberg table
+// takes Spark, which only slow tests have time for.
 func Maintain(table string, m Maintenance, options ...TableOptions) error {
+	if IsIceberg(table) {
+		return MaintainWithSpark(table, m)
+	}
 	return callTable("maintain", table, options, map[string]any{"operation": m.operation, "argument": m.argument}, nil)
 }

@@ -40,7 +40,7 @@ func TestEnginesGiveTheSameExactValues(t *testing.T) {
 		if string(got) != want {
 			t.Errorf("%s:\n got %s\nwant %s", engine, got, want)
 		}
-		if _, err := ReadDelta(engine, t.TempDir()); err == nil {
+		if _, err := ReadTable(engine, t.TempDir()); err == nil {
 			t.Errorf("%s read an empty folder as a table", engine)
 		}
 	}
@@ -92,7 +92,7 @@ func TestEnginesReadFromS3(t *testing.T) {
 	}}
 	Check(t, Maintain(table, Append(Row{"s": "a"}), options))
 	for _, engine := range Engines() {
-		if rows, err := ReadDelta(engine, table, options); err != nil || len(rows) != 1 || rows[0]["s"] != "a" {
+		if rows, err := ReadTable(engine, table, options); err != nil || len(rows) != 1 || rows[0]["s"] != "a" {
 			t.Errorf("%s read %v (%v), want the one row", engine, rows, err)
 		}
 	}

@@ -122,12 +122,16 @@ func (e *StatusError) Error() string {
 // Without keep-alive, no request meets a connection to a server since killed.
 var httpClient = &http.Client{Timeout: Patience, Transport: &http.Transport{DisableKeepAlives: true}}
 
-func send(method, url string, body io.Reader) ([]byte, error) {
+// send adds the bearer token, unless that is empty.
+func send(method, url, token string, body io.Reader) ([]byte, error) {
 	request, err := http.NewRequest(method, url, body)
 	if err != nil {
 		return nil, err
 	}
 	request.Header.Set("Content-Type", "application/json")
+	if token != "" {
+		request.Header.Set("Authorization", "Bearer "+token)
+	}
 	response, err := httpClient.Do(request)
 	if err != nil {
 		return nil, err

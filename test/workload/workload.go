@@ -43,6 +43,10 @@ func (w Workload) Repeating(period int) Workload {
 type Publication struct {
 	ServiceURL, Topic string
 	First, Count      int
+	// Rate, if positive, is the messages a second, and a batch then waits 10 ms at most.
+	Rate int
+	// Until, once closed, ends the publication in good order.
+	Until <-chan struct{}
 	// Sent, if set, is told of each message that the broker has stored. Calls
 	// for different partitions may be concurrent.
 	Sent func(i int, id pulsar.MessageID)
@@ -58,7 +62,7 @@ func (w Workload) Publish(ctx context.Context, p Publication) error {
 		return err
 	}
 	defer client.Close()
-	producer, err := w.newProducer(client, p.Topic)
+	producer, err := w.newProducer(client, p)
 	if err != nil {
 		return fmt.Errorf("publish to %s: %w", p.Topic, err)
 	}
@@ -66,7 +70,7 @@ func (w Workload) Publish(ctx context.Context, p Publication) error {
 
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
-	for i := p.First; i < p.First+p.Count && ctx.Err() == nil; i++ {
+	for i, began := p.First, time.Now(); i < p.First+p.Count && ctx.Err() == nil && p.awaitTurn(i, began); i++ {
 		key, payload := w.Message(i)
 		message := &pulsar.ProducerMessage{Key: key, Payload: payload}
 		producer.SendAsync(ctx, message, func(id pulsar.MessageID, _ *pulsar.ProducerMessage, err error) {
@@ -83,9 +87,22 @@ func (w Workload) Publish(ctx context.Context, p Publication) error {
 	return context.Cause(ctx)
 }
 
-func (w Workload) newProducer(client pulsar.Client, topic string) (pulsar.Producer, error) {
+// awaitTurn reports whether message i is still to be sent.
+func (p Publication) awaitTurn(i int, began time.Time) bool {
+	if p.Rate > 0 {
+		time.Sleep(time.Until(began.Add(time.Duration(i-p.First) * time.Second / time.Duration(p.Rate))))
+	}
+	select {
+	case <-p.Until:
+		return false
+	default:
+		return true
+	}
+}
+
+func (w Workload) newProducer(client pulsar.Client, p Publication) (pulsar.Producer, error) {
 	options := pulsar.ProducerOptions{
-		Topic:           topic,
+		Topic:           p.Topic,
 		CompressionType: pulsar.LZ4,
 		DisableBatching: !w.Batched,
 		BatchingMaxSize: 128 << 10,
@@ -93,6 +110,9 @@ func (w Workload) newProducer(client pulsar.Client, topic string) (pulsar.Produc
 		BatchingMaxPublishDelay: time.Second,
 		MaxPendingMessages:      10_000,
 		SendTimeout:             -1,
+	}
+	if p.Rate > 0 {
+		options.BatchingMaxPublishDelay = 10 * time.Millisecond
 	}
 	switch w.Type {
 	case pulsar.NONE:

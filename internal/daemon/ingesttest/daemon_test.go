@@ -77,7 +77,7 @@ func TestTheExitStatusOfAOneOffRun(t *testing.T) {
 	expect(testbed.Settings{"maxCommitSize": "much"}, 2, "maxCommitSize")
 }
 
-func TestATableThatCannotSafelyBeWrittenStopsItsTopicAlone(t *testing.T) {
+func TestADeltaTableThatCannotSafelyBeWrittenStopsItsTopicAlone(t *testing.T) {
 	topic := newTopic(t)
 	held := topic.send(1)
 	topic.offload(twist{})

@@ -76,9 +76,9 @@ func TestSystemTopicsGetNoCursorAndNoTable(t *testing.T) {
 			t.Errorf("%s has our cursor", name)
 		}
 	}
-	logs, err := filepath.Glob(filepath.Join(topic.storage, "*", "*", "*", "_delta_log"))
+	logs, err := filepath.Glob(filepath.Join(topic.storage, "[^_]*", "*", "*"))
 	topic.check(err)
-	topic.check(differs(logs, []string{filepath.Join(topic.table(), "_delta_log")}))
+	topic.check(differs(logs, []string{topic.table()}))
 }
 
 func TestStartFromLatestAppliesOnlyToANewTable(t *testing.T) {

@@ -13,6 +13,7 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/offloader/offloader/internal/archive"
 	"github.com/offloader/offloader/internal/pulsar"
 	"github.com/offloader/offloader/internal/store"
 	"github.com/offloader/offloader/internal/store/faulty"
@@ -25,7 +26,7 @@ func (t *topic) rewind() {
 }
 
 func isCommit(op store.Op, name string) bool {
-	return op == store.OpCreate && strings.Contains(name, "_delta_log") && strings.HasSuffix(name, ".json")
+	return op == store.OpCreate && !strings.HasPrefix(name, archive.SideRoot) && strings.HasSuffix(name, ".json")
 }
 
 func isUpload(op store.Op, name string) bool {
@@ -170,7 +171,7 @@ func TestATopicMadeAgainHasItsSchemaAskedForAgain(t *testing.T) {
 		testbed.Row{"apples": nil, "pears": one, "__schemaVersion": zero})
 }
 
-func TestThePositionSurvivesAnotherToolsMaintenance(t *testing.T) {
+func TestThePositionSurvivesAnotherToolsMaintenanceOfDelta(t *testing.T) {
 	topic := newTopic(t)
 	for range 2 {
 		topic.send(3)

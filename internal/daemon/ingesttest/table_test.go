@@ -18,11 +18,13 @@ import (
 	"github.com/offloader/offloader/internal/pulsar"
 	"github.com/offloader/offloader/internal/table"
 	"github.com/offloader/offloader/internal/table/delta"
+	"github.com/offloader/offloader/internal/table/iceberg"
 	"github.com/offloader/offloader/test/testbed"
 )
 
 func snapshotOf(a archive.Archive) (table.Snapshot, error) {
-	opened, err := delta.New(a.Store, delta.Options{}).Open(context.Background(), a.TableRoot())
+	formats := map[string]table.Format{"delta": delta.New(a.Store, delta.Options{}), "iceberg": iceberg.New(a.Store, iceberg.Options{})}
+	opened, err := a.Open(context.Background(), formats[testbed.Provider()])
 	if err != nil {
 		return nil, err
 	}
@@ -95,7 +97,7 @@ func text(payload []byte) string { return base64.StdEncoding.EncodeToString(payl
 func (t *topic) expectRows(check func(i int, row testbed.Row) error) {
 	t.Helper()
 	for _, engine := range testbed.Engines() {
-		rows, err := testbed.ReadDelta(engine, t.table())
+		rows, err := testbed.ReadTable(engine, t.table())
 		t.check(err)
 		byID := map[testbed.MessageID]testbed.Row{}
 		for _, row := range rows {
@@ -153,7 +155,7 @@ func has(row, want testbed.Row) error {
 // expectReadBack has "offloader read" rebuild every wanted payload, and no other.
 func (t *topic) expectReadBack() {
 	t.Helper()
-	outcome, err := testbed.Run(testbed.Settings{"storagePath": t.storage}, "read", t.name.String())
+	outcome, err := testbed.Run(testbed.Settings{"storagePath": t.storage, "offloadProvider": testbed.Provider()}, "read", t.name.String())
 	t.check(err)
 	if outcome.ExitCode != 0 {
 		t.Fatalf("read failed: %s", outcome.Stderr)

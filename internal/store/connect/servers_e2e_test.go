@@ -72,7 +72,7 @@ func testDeltalakeReads(t *testing.T, l storebed.Location) {
 		data, err := fs.ReadFile(os.DirFS(dir), name)
 		return errors.Join(err, store.Put(t.Context(), s, "table/"+name, data))
 	}))
-	rows, err := testbed.ReadDelta(testbed.Deltalake, s.URL("table"), testbed.TableOptions{Storage: l.Deltalake})
+	rows, err := testbed.ReadTable(testbed.Library, s.URL("table"), testbed.TableOptions{Storage: l.Deltalake})
 	if err != nil || len(rows) != 2 {
 		t.Errorf("read %v (%v), want two rows", rows, err)
 	}

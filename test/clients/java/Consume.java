@@ -91,7 +91,7 @@ record Consume(JsonNode options, int expected, long deadline) {
 
     private List<Received> drain(Source source) throws PulsarClientException, TimeoutException {
         var received = new ArrayList<Received>();
-        while (true) {
+        while (received.size() < expected || !options.has("stop")) {
             Message<byte[]> message = source.next();
             if (message != null) {
                 received.add(Received.of(message));
@@ -101,6 +101,7 @@ record Consume(JsonNode options, int expected, long deadline) {
                 throw new TimeoutException("received " + received.size() + " of " + expected + " messages");
             }
         }
+        return received;
     }
 
     /** Whoever seeks starts at the end, since messages that are on their way can still arrive after a seek. */

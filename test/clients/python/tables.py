@@ -1,4 +1,4 @@
-"""Reads and maintains Delta tables with delta-rs and DuckDB, for the test bed."""
+"""Reads tables with delta-rs, PyIceberg and DuckDB, and maintains Delta's, for the test bed."""
 
 import functools
 import importlib.resources
@@ -19,13 +19,16 @@ class Table(TypedDict):
     """Where a table is; see testbed.TableOptions."""
 
     url: str
+    iceberg: bool
+    catalog: NotRequired[str]
     storage: NotRequired[dict[str, str]]
     version: NotRequired[int]
 
 
 def query(engine: str, table: Table, sql: str) -> list[dict[str, Any]]:
     """Runs SQL in which the table is named t."""
-    run = {"deltalake": _query_deltalake, "duckdb": _query_duckdb}[engine]
+    library = _query_pyiceberg if table["iceberg"] else _query_deltalake
+    run = {"library": library, "duckdb": _query_duckdb}[engine]
     return exact.rows(run(table, sql))
 
 
@@ -85,6 +88,30 @@ def _query_deltalake(table: Table, sql: str) -> pa.Table:
     return pa.table(deltalake.QueryBuilder().register("t", _open(table)).execute(sql).read_all())
 
 
+def _query_pyiceberg(table: Table, sql: str) -> pa.Table:
+    # Importing PyIceberg takes seconds, which most callers can be spared.
+    from pyiceberg.catalog.rest import RestCatalog
+    from pyiceberg.table import StaticTable
+
+    if "catalog" in table:
+        catalog = RestCatalog("test", uri=table["catalog"])
+        scan = catalog.load_table(tuple(table["url"].split("/")[-3:])).scan()
+    else:
+        names = {
+            "AWS_ENDPOINT_URL": "s3.endpoint",
+            "AWS_REGION": "s3.region",
+            "AWS_ACCESS_KEY_ID": "s3.access-key-id",
+            "AWS_SECRET_ACCESS_KEY": "s3.secret-access-key",
+        }
+        properties = {names[key]: value for key, value in _storage(table).items() if key in names}
+        scan = StaticTable.from_metadata(table["url"], properties).scan()
+    rows = scan.to_arrow()
+    if sql == "SELECT * FROM t":
+        return rows
+    # PyIceberg has no SQL of its own.
+    return duckdb.from_arrow(rows).query("t", sql).to_arrow_table()
+
+
 @functools.cache
 def _duckdb() -> duckdb.DuckDBPyConnection:
     connection = duckdb.connect(
@@ -94,7 +121,7 @@ def _duckdb() -> duckdb.DuckDBPyConnection:
             "extension_directory": str(Path(sys.prefix, "duckdb")),
         }
     )
-    for name in ("httpfs", "delta"):
+    for name in ("httpfs", "delta", "avro", "iceberg"):
         wheel = Path(str(importlib.resources.files(f"duckdb_extension_{name}")))
         connection.execute(f"LOAD {_quote(str(next(wheel.rglob('*.duckdb_extension'))))}")
     # Tests reuse paths and damage files, which a cache would hide.
@@ -115,7 +142,15 @@ def _query_duckdb(table: Table, sql: str) -> pa.Table:
                 SECRET {_quote(storage["AWS_SECRET_ACCESS_KEY"])})"""
         )
     version = f", version = {table['version']}" if "version" in table else ""
-    connection.execute(f"CREATE OR REPLACE VIEW t AS FROM delta_scan({_quote(table['url'])}{version})")
+    source = f"{'iceberg' if table['iceberg'] else 'delta'}_scan({_quote(table['url'])}{version})"
+    if "catalog" in table:
+        connection.execute(
+            f"""ATTACH OR REPLACE '' AS rest (TYPE iceberg, ENDPOINT {_quote(table["catalog"])},
+            AUTHORIZATION_TYPE 'none', SUPPORT_NESTED_NAMESPACES true)"""
+        )
+        tenant, namespace, topic = table["url"].split("/")[-3:]
+        source = f'rest."{tenant}.{namespace}"."{topic}"'
+    connection.execute(f"CREATE OR REPLACE VIEW t AS FROM {source}")
     return connection.execute(sql).to_arrow_table()
 
 

@@ -1,0 +1,135 @@
+package offload_test
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/offloader/offloader/internal/daemon/rig"
+	"github.com/offloader/offloader/internal/pulsar"
+	"github.com/offloader/offloader/internal/pulsar/entrytest"
+	"github.com/offloader/offloader/internal/pulsar/pulsartest"
+	"github.com/offloader/offloader/internal/schema"
+	"github.com/offloader/offloader/internal/store"
+	"github.com/offloader/offloader/offload"
+)
+
+// The tables under testdata were written by released versions, and never change. A new
+// layout gets a new folder from -fixtures.
+var newFixtures = flag.String("fixtures", "", "write tables of the present layout into this `folder`, such as testdata/v2")
+
+var fixtureTopic = pulsar.Partition{Topic: pulsar.Topic{Tenant: "shop", Namespace: "eu", Name: "orders"}, Index: pulsar.Unpartitioned}
+
+// publishHistory gives a cluster what the fixtures were made from, at the same times.
+func publishHistory(t *testing.T, world *rig.World) {
+	check(t, world.CreateTopic(fixtureTopic.Topic, 0))
+	add := func(fields string, messages ...rig.Message) {
+		definition := `{"type":"record","name":"Order","fields":[{"name":"id","type":"long"}` + fields + `]}`
+		version, err := world.AddSchema(fixtureTopic.Topic, pulsar.Schema{Type: int32(schema.Avro), Definition: []byte(definition)})
+		check(t, err)
+		publish(t, world, fixtureTopic.Topic.String(), version, messages...)
+	}
+	const note = `,{"name":"note","type":"string"}`
+	add("", rig.Message{Key: "a", Payload: []byte{2}, Properties: map[string]string{"p": "q"}}, rig.Message{Key: "b", Payload: []byte{0x84, 0}})
+	aborted := world.Begin()
+	hidden := rig.Entry(0, 0, rig.Message{Payload: []byte{18}})
+	hidden.Fields = append(hidden.Fields, entrytest.Number(22, aborted[1]), entrytest.Number(23, aborted[0]))
+	_, err := world.Append(fixtureTopic, hidden.Stored())
+	check(t, err)
+	world.End(aborted, false)
+	add(note, rig.Message{Key: "c", Payload: []byte("\x06\x06new")})
+	check(t, world.Unload(fixtureTopic.Topic))
+	add(note, rig.Message{Key: "d", Payload: []byte("\x08\x08tail")})
+}
+
+func startService(t *testing.T, world *rig.World, provider string) (_ *offload.Service, stop func()) {
+	service, err := offload.New(world.NewProcess().Context(t.Context()), offload.Config{Provider: provider, Settings: rig.Overrides})
+	check(t, err)
+	ctx, cancel := context.WithCancel(t.Context())
+	outcome := make(chan error, 1)
+	go func() { outcome <- service.Run(ctx) }()
+	time.Sleep(5 * time.Second)
+	return service, func() {
+		cancel()
+		check(t, errors.Join(<-outcome, service.Close()))
+	}
+}
+
+func offloadFirstLedger(t *testing.T, world *rig.World) {
+	check(t, world.Connect().Offload(t.Context(), fixtureTopic, pulsar.Position{Ledger: 3}))
+	time.Sleep(10 * time.Second)
+}
+
+func writeFixture(t *testing.T, provider string) {
+	world := rig.NewWorld()
+	publishHistory(t, world)
+	_, stop := startService(t, world, provider)
+	offloadFirstLedger(t, world)
+	stop()
+	for name, content := range contents(t, world.Store("data")) {
+		file := filepath.Join(*newFixtures, provider, name)
+		check(t, errors.Join(os.MkdirAll(filepath.Dir(file), 0o755), os.WriteFile(file, content, 0o644)))
+	}
+}
+
+// forgetful is a driver that leaves the broker believing that a ledger is offloaded.
+type forgetful struct{ pulsartest.Driver }
+
+func (forgetful) Offload(pulsar.Partition, int64, [][]byte) error { return nil }
+
+func TestTheTablesOfEveryReleaseOpenReadBackAndGrow(t *testing.T) {
+	for _, provider := range []string{"delta", "iceberg"} {
+		if *newFixtures != "" {
+			synctest.Test(t, func(t *testing.T) { writeFixture(t, provider) })
+		}
+		folders, err := filepath.Glob(filepath.Join("testdata", "v*", provider))
+		if check(t, err); len(folders) == 0 {
+			t.Fatalf("there is no table of %s", provider)
+		}
+		for _, folder := range folders {
+			t.Run(folder, func(t *testing.T) { synctest.Test(t, func(t *testing.T) { testFixture(t, folder, provider) }) })
+		}
+	}
+}
+
+func testFixture(t *testing.T, folder, provider string) {
+	world, files := rig.NewWorld(), os.DirFS(folder)
+	check(t, fs.WalkDir(files, ".", func(name string, d fs.DirEntry, err error) error {
+		if err != nil || d.IsDir() {
+			return err
+		}
+		content, err := fs.ReadFile(files, name)
+		return errors.Join(err, store.Put(t.Context(), world.Store("data"), name, content))
+	}))
+	publishHistory(t, world)
+	readLedger := func() (entries []string) {
+		for id := range int64(4) {
+			stored, err := world.Entry(t.Context(), fixtureTopic, pulsar.Position{Ledger: 2, Entry: id})
+			check(t, err)
+			entries = append(entries, string(stored))
+		}
+		return entries
+	}
+	original := readLedger()
+	world.SetDriver("delta", forgetful{world.Plugin})
+	offloadFirstLedger(t, world)
+	world.SetDriver("delta", world.Plugin)
+
+	service, stop := startService(t, world, provider)
+	defer stop()
+	if rebuilt := readLedger(); !slices.Equal(rebuilt, original) {
+		t.Errorf("the sealed ledger comes back as %q, want %q", rebuilt, original)
+	}
+	publish(t, world, fixtureTopic.Topic.String(), 0, rig.Message{Payload: []byte{10}})
+	check(t, world.Offload(t.Context(), fixtureTopic.Topic))
+	if got, err := collect(service, fixtureTopic.Topic.String(), offload.Range{}); !slices.Equal(got, []string{"\x02", "\x84\x00", "\x06\x06new", "\x08\x08tail", "\x0a"}) {
+		t.Errorf("the messages are %q (%v)", got, err)
+	}
+}

@@ -1,0 +1,133 @@
+//go:build e2e && slow
+
+package scaleout
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"math"
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
+	"path/filepath"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/apache/pulsar-client-go/pulsar"
+
+	"github.com/offloader/offloader/test/testbed"
+	"github.com/offloader/offloader/test/workload"
+)
+
+const partitions, namespace, topic = 8, "public/shared", "public/shared/orders"
+
+func partition(index int) string { return fmt.Sprintf("%s-partition-%d", topic, index) }
+
+func TestTopicsFollowTheirBrokerFromSidecarToSidecar(t *testing.T) {
+	first, second := testbed.NewCluster(t)
+	testbed.Check(t, errors.Join(first.CreateNamespace(namespace), first.CreateTopic(topic, partitions)))
+	storage := t.TempDir()
+	table, local := filepath.Join(storage, topic), testbed.Settings{"topicOwnership": "local", "maxCommitInterval": "1"}
+	sidecars := []*testbed.Daemon{testbed.NewDaemon(t, first.Settings(storage, topic).With(local)), testbed.NewDaemon(t, second.Settings(storage, topic).With(local))}
+
+	ctx, stop := context.WithCancel(t.Context())
+	var sent atomic.Int64
+	published := make(chan error, 1)
+	go func() {
+		published <- workload.UnbatchedOrders().Publish(t.Context(), workload.Publication{
+			ServiceURL: first.ServiceURL, Topic: topic, Count: math.MaxInt32, Rate: 300, Until: ctx.Done(),
+			Sent: func(int, pulsar.MessageID) { sent.Add(1) },
+		})
+	}()
+	defer stop()
+
+	// resumed returns how long it takes for every partition to commit a message that is published from now on.
+	resumed := func() time.Duration {
+		since := time.Now()
+		testbed.Eventually(t, func() error {
+			rows, err := testbed.Query(testbed.DuckDB, table, fmt.Sprintf("SELECT DISTINCT __partition FROM t WHERE epoch_ms(__publishTime) > %d", since.UnixMilli()))
+			if err == nil && len(rows) < partitions {
+				err = fmt.Errorf("only %v have resumed", rows)
+			}
+			return err
+		})
+		return time.Since(since)
+	}
+	wantPrompt := func(event string) {
+		took := resumed()
+		if t.Logf("%s: resumed in %s", event, took.Round(100*time.Millisecond)); took > 15*time.Second {
+			t.Error("that is more than 15 seconds")
+		}
+	}
+	move := func(to ...*testbed.Broker) {
+		boundaries := []string{"0x00000000", "0x40000000", "0x80000000", "0xc0000000", "0xffffffff"}
+		for i, broker := range to {
+			route := fmt.Sprintf("namespaces/%s/%s_%s/unload?destinationBroker=%s", namespace, boundaries[i], boundaries[i+1], strings.TrimPrefix(broker.WebURL, "http://"))
+			testbed.Eventually(t, func() error { _, err := first.Admin(http.MethodPut, route, nil); return err })
+		}
+	}
+	resumed()
+	for _, owners := range [][]*testbed.Broker{{first, second, first, second}, {second, first, second, first}} {
+		move(owners...)
+		wantPrompt("after an unload")
+	}
+	for i, sidecar := range sidecars {
+		metrics, err := sidecar.Metrics()
+		if testbed.Check(t, err); metrics.Sum("offloader_rows_total") == 0 {
+			t.Errorf("sidecar %d has committed nothing", i)
+		}
+	}
+	t.Run("BehindALoadBalancer", func(t *testing.T) { testLoadBalancer(t, first, second) })
+
+	second.Kill()
+	sidecars[1].Kill()
+	// Pulsar moves a dead broker's topics once its session has expired.
+	testbed.Eventually(t, func() error {
+		if answer, err := first.Admin(http.MethodGet, "brokers/"+testbed.Cluster, nil); err != nil || strings.Contains(string(answer), ",") {
+			return errors.Join(err, fmt.Errorf("the brokers are %s", answer))
+		}
+		return nil
+	})
+	wantPrompt("after a broker and its sidecar were killed")
+
+	stop()
+	testbed.Check(t, <-published)
+	// The producer may have sent a message twice, so the broker's entries are what count.
+	var entries int64
+	for index := range partitions {
+		stats, err := first.InternalStats(partition(index))
+		testbed.Check(t, err)
+		entries += stats.NumberOfEntries
+	}
+	want := testbed.Row{"total": json.Number(fmt.Sprint(entries)), "ids": json.Number(fmt.Sprint(entries)), "orders": json.Number(fmt.Sprint(sent.Load()))}
+	testbed.Eventually(t, func() error {
+		rows, err := testbed.Query(testbed.DuckDB, table, "SELECT count(*) AS total, count(DISTINCT (__ledgerId, __entryId)) AS ids, count(DISTINCT order_id) AS orders FROM t")
+		if err == nil && !maps.Equal(rows[0], want) {
+			err = fmt.Errorf("the table has %v, want %v", rows[0], want)
+		}
+		return err
+	})
+}
+
+func testLoadBalancer(t *testing.T, brokers ...*testbed.Broker) {
+	var requests atomic.Int64
+	balancer := httptest.NewServer(&httputil.ReverseProxy{Rewrite: func(r *httputil.ProxyRequest) {
+		target, _ := url.Parse(brokers[requests.Add(1)%5%2].WebURL)
+		r.SetURL(target)
+	}})
+	defer balancer.Close()
+	daemon := testbed.NewDaemon(t, brokers[0].Settings(t.TempDir(), namespace+"/absent").With(testbed.Settings{"topicOwnership": "local", "pulsarWebServiceUrl": balancer.URL}))
+	defer daemon.Kill()
+	testbed.Eventually(t, func() error {
+		if !strings.Contains(daemon.Log(), "load balancer") {
+			return errors.New("the daemon has not noticed")
+		}
+		return nil
+	})
+}
