@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [e2e, slow]
+  build-tags: [e2e, slow, soak]
   allow-parallel-runners: true
 
 linters:

@@ -9,10 +9,13 @@ ROOMY := GOGC=400
 # Most packages start a JVM or two, so few run at once.
 TEST := $(RACE) go test -vet=off -p 3
 
+# These run on either table format.
+END_TO_END := ./internal/daemon/ingesttest ./test/formats ./test/stores ./test/system
+
 GOLANGCI_LINT := .cache/golangci-lint-$(GOLANGCI_LINT_VERSION)/bin/golangci-lint
 PYTHON_TOOLS := .cache/python-tools
 
-.PHONY: build plugin lint lint-go lint-python test test-all demo bench fuzz clean
+.PHONY: build plugin lint lint-go lint-python test test-all soak demo bench fuzz clean
 
 build: | need-go
 	CGO_ENABLED=0 go build -trimpath -o bin/offloader ./cmd/offloader
@@ -26,9 +29,9 @@ plugin: | need-javac need-mvn
 lint: lint-go lint-python
 
 lint-go: $(GOLANGCI_LINT)
-	@unformatted=$$(gofmt -l $$(go list -tags e2e,slow -f '{{.Dir}}' ./...)) && \
+	@unformatted=$$(gofmt -l $$(go list -tags e2e,slow,soak -f '{{.Dir}}' ./...)) && \
 		if [ -n "$$unformatted" ]; then echo "run gofmt -w on:"; echo "$$unformatted" | sort -u; exit 1; fi
-	$(RACE) $(ROOMY) go vet -tags e2e,slow ./...
+	$(RACE) $(ROOMY) go vet -tags e2e,slow,soak ./...
 	$(RACE) $(ROOMY) $(GOLANGCI_LINT) run
 
 lint-python: $(PYTHON_TOOLS)/.installed
@@ -41,6 +44,11 @@ test: | need-go need-javac need-mvn need-python3
 
 test-all: | need-go need-javac need-mvn need-python3
 	$(TEST) -timeout 90m -tags e2e,slow ./...
+	TEST_PROVIDER=iceberg $(TEST) -timeout 90m -tags e2e,slow -skip 'Delta|Iceberg|OlderBrokers|Plugin' $(END_TO_END)
+
+# For example: make soak SOAKFLAGS='-length 5m'
+soak: | need-go need-javac need-mvn need-python3
+	go test -vet=off -v -count 1 -timeout 0 -tags soak ./test/soak $(SOAKFLAGS)
 
 demo: | need-go need-javac need-mvn need-python3
 	go run ./test/demo

@@ -24,14 +24,18 @@ func (b *bench) javaBaseline() (result, error) {
 	if err != nil {
 		return result{}, err
 	}
+	r, err := b.javaBaselineOn(from)
+	b.java = &r
+	return r, err
+}
+
+func (b *bench) javaBaselineOn(from backlog) (result, error) {
 	classpath, err := javaClasspath()
 	if err != nil {
 		return result{}, err
 	}
 	r := result{name: "Java baseline", backlog: from, rows: from.messages}
-	r, err = b.baseline(r, testbed.QueryParquet, "java", "-cp", classpath, "Baseline")
-	b.java = &r
-	return r, err
+	return b.baseline(r, testbed.QueryParquet, "java", "-cp", classpath, "Baseline")
 }
 
 // pythonBaseline writes a Delta table. It is slow, so it gets only the start
@@ -42,14 +46,14 @@ func (b *bench) pythonBaseline(from backlog) (result, error) {
 		return result{}, err
 	}
 	r := result{name: "Python baseline", backlog: from, rows: min(from.messages, 400_000)}
-	return b.baseline(r, queryDelta, python, testbed.Root("bench", "baseline.py"))
+	return b.baseline(r, queryTable, python, testbed.Root("bench", "baseline.py"))
 }
 
 // baseline measures a program that takes a service URL, a topic, a subscription,
 // a schema, a row count and a folder, and reports in JSON on its last three quarters.
 func (b *bench) baseline(r result, query queryFunc, program string, args ...string) (result, error) {
 	return b.inScratch(r, func(r *result, folder string) error {
-		args = append(args, b.broker.ServiceURL, r.backlog.topic, filepath.Base(folder), workload.Orders().Schema, strconv.Itoa(r.rows), folder)
+		args = append(args, b.broker.ServiceURL, r.backlog.topic, filepath.Base(folder), r.backlog.schema, strconv.Itoa(r.rows), folder)
 		used, output, err := b.measure(exec.Command(program, args...))
 		if err != nil {
 			return err
@@ -59,6 +63,6 @@ func (b *bench) baseline(r result, query queryFunc, program string, args ...stri
 			return fmt.Errorf("read its report %q: %w", output, err)
 		}
 		r.usage, r.warmRate = used, warm.Rows/warm.CPUSeconds
-		return r.check(query, folder, "order_id")
+		return r.check(query, folder, "hash(t)")
 	})
 }

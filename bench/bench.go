@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io/fs"
 	"log"
 	"os"
 	"path/filepath"
@@ -43,6 +42,7 @@ func brokerOptions() testbed.BrokerOptions {
 // backlog is a topic that holds messages, which no contender's reading removes.
 type backlog struct {
 	topic    string
+	schema   string
 	messages int
 	bytes    int64 // as the broker stores them
 }
@@ -62,7 +62,7 @@ func (b *bench) backlog(w workload.Workload, messages int) (backlog, error) {
 	if err != nil {
 		return backlog{}, err
 	}
-	b.backlogs[topic] = backlog{topic, messages, stats.TotalSize}
+	b.backlogs[topic] = backlog{topic, w.Schema, messages, stats.TotalSize}
 	return b.backlogs[topic], nil
 }
 
@@ -87,13 +87,16 @@ func (r result) relativeSize() float64 {
 
 // offload measures "offloader run --once" into an empty folder, with default
 // settings but for the changes, and has DuckDB check the table.
-func (b *bench) offload(name string, from backlog, changes testbed.Settings) (result, error) {
+func (b *bench) offload(name string, from backlog, changes testbed.Settings, examine ...func(storage string) error) (result, error) {
 	r := result{name: name, backlog: from, rows: from.messages}
 	return b.inScratch(r, func(r *result, storage string) (err error) {
 		if r.usage, err = b.runOnce(b.broker.Settings(storage, from.topic).With(changes)); err != nil {
 			return err
 		}
-		return r.check(queryDelta, filepath.Join(storage, from.topic), messageID)
+		for _, also := range examine {
+			err = errors.Join(err, also(storage))
+		}
+		return errors.Join(err, r.check(queryTable, filepath.Join(storage, from.topic), messageID))
 	})
 }
 
@@ -128,18 +131,13 @@ func (b *bench) inScratch(r result, contend func(r *result, folder string) error
 	if err = contend(&r, folder); err != nil {
 		return r, fmt.Errorf("%s: %w", r.name, err)
 	}
-	err = filepath.Walk(folder, func(_ string, info fs.FileInfo, err error) error {
-		if err == nil && !info.IsDir() {
-			r.stored += info.Size()
-		}
-		return err
-	})
+	_, r.stored, err = weigh(folder)
 	return r, errors.Join(err, os.RemoveAll(folder))
 }
 
 type queryFunc func(folder, sql string) ([]testbed.Row, error)
 
-func queryDelta(table, sql string) ([]testbed.Row, error) {
+func queryTable(table, sql string) ([]testbed.Row, error) {
 	return testbed.Query(testbed.DuckDB, table, sql)
 }
 

@@ -35,6 +35,8 @@ func ingest(b *bench) error {
 	ours, java, python := results[0], results[1], results[2]
 	printAtLeast("Rows per CPU-second, over the warmed Java baseline's", ours.rate()/java.warmRate, 8)
 	fmt.Printf("The same, over the warmed Python baseline's: %.1f\n", ours.rate()/python.warmRate)
+	printAtMost("Bytes stored with snappy, over the broker's", ours.relativeSize(), 0.75)
+	printAtMost("The same with zstd", results[3].relativeSize(), 0.5)
 	if b.messages < headlineMessages {
 		fmt.Println("A JVM does not warm up on a small backlog, so this comparison flatters offloader.")
 	}

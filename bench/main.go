@@ -30,7 +30,12 @@ var scenarios = []scenario{
 	{"shapes", shapes},
 	{"readback", readBack},
 	{"s3", slowStore},
+	{"tables", tables},
+	{"freshness", freshness},
+	{"upkeep", upkeep},
+	{"rivals", rivals},
 	{"memory", memory},
+	{"topics", manyTopics}, // last, since its topics keep the broker busy
 }
 
 func main() {

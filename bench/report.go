@@ -3,7 +3,9 @@ package main
 import (
 	"fmt"
 	"os"
+	"slices"
 	"text/tabwriter"
+	"time"
 )
 
 const mebibyte = 1 << 20
@@ -39,4 +41,9 @@ func verdict(met bool) string {
 		return "met"
 	}
 	return "MISSED"
+}
+
+// quantile returns the time that this share of them do not exceed.
+func quantile(times []time.Duration, share float64) time.Duration {
+	return slices.Sorted(slices.Values(times))[int(share*float64(len(times)-1))]
 }

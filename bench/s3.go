@@ -18,8 +18,8 @@ import (
 
 const addedLatency = 50 * time.Millisecond
 
-// slowStore shows what the latency of S3 costs, and what a commit asks of it.
-func slowStore(b *bench) (err error) {
+// withMinIO runs work on a new MinIO, which daemons then have the credentials for.
+func withMinIO(work func(*storebed.Proxy) error) (err error) {
 	server, err := storebed.StartMinIO()
 	if err != nil {
 		return err
@@ -33,8 +33,15 @@ func slowStore(b *bench) (err error) {
 	for name, value := range proxy.Env {
 		err = errors.Join(err, os.Setenv(name, value))
 	}
-	orders, publishErr := b.ordersToSeal("s3")
-	if err = errors.Join(err, publishErr); err != nil {
+	return errors.Join(err, work(proxy))
+}
+
+// slowStore shows what the latency of S3 costs, and what a commit asks of it.
+func slowStore(b *bench) error { return withMinIO(b.addLatency) }
+
+func (b *bench) addLatency(proxy *storebed.Proxy) error {
+	orders, err := b.ordersToSeal("s3")
+	if err != nil {
 		return err
 	}
 

@@ -1,6 +1,10 @@
 package main
 
-import "github.com/offloader/offloader/test/workload"
+import (
+	"slices"
+
+	"github.com/offloader/offloader/test/workload"
+)
 
 // shapes shows how far the daemon's speed depends on the shape of the messages.
 func shapes(b *bench) error {
@@ -11,13 +15,26 @@ func shapes(b *bench) error {
 	}{
 		{workload.UnbatchedOrders(), b.messages / 4},
 		{workload.Wide(), b.messages / 10},
-		{workload.Opaque(), b.messages / 400},
 	} {
-		r, err := b.offloadWorkload(shape.workload, shape.messages)
+		ours, err := b.offloadWorkload(shape.workload, shape.messages)
 		if err != nil {
 			return err
 		}
-		results = append(results, r)
+		java, err := b.javaBaselineOn(ours.backlog)
+		if err != nil {
+			return err
+		}
+		results = append(results, ours, java)
 	}
-	return printResults("offloader on orders one per entry, records of 200 fields, and opaque values of 64 KiB.", results...)
+	opaque, err := b.offloadWorkload(workload.Opaque(), b.messages/400)
+	if err != nil {
+		return err
+	}
+	if err := printResults("Orders one per entry, records of 200 fields, and opaque values of 64 KiB.", append(results, opaque)...); err != nil {
+		return err
+	}
+	for pair := range slices.Chunk(results, 2) {
+		printAtLeast("Rows per CPU-second on "+pair[0].name+", over the warmed Java baseline's", pair[0].rate()/pair[1].warmRate, 1)
+	}
+	return nil
 }

@@ -183,8 +183,13 @@ func NewDaemon(tb testing.TB, settings Settings) *Daemon {
 type Metrics map[string]float64
 
 // Metrics scrapes the daemon.
-func (d *Daemon) Metrics() (Metrics, error) {
-	page, err := send(http.MethodGet, d.StatURL+"/metrics", "", nil)
+func (d *Daemon) Metrics() (Metrics, error) { return scrape(d.StatURL + "/metrics") }
+
+// Metrics scrapes the broker.
+func (b *Broker) Metrics() (Metrics, error) { return scrape(b.WebURL + "/metrics/") }
+
+func scrape(url string) (Metrics, error) {
+	page, err := send(http.MethodGet, url, "", nil)
 	if err != nil {
 		return nil, err
 	}

@@ -10,7 +10,7 @@ import (
 
 const (
 	// maxSmallFiles is how many files below full size a partition may keep. With this
-	// many, 10,000 commits need no byte to be rewritten more than twice.
+	// many, the bytes of 10,000 commits are rewritten about twice.
 	maxSmallFiles = 48
 	// maxMergedFiles bounds one commit.
 	maxMergedFiles = 1000
@@ -51,16 +51,17 @@ func fitting(files []table.File, target int64) int {
 	return len(files)
 }
 
-// bestRun returns the neighbours whose merging makes the largest of them grow by the
-// greatest factor. Files thus fall into tiers, and a byte climbs one with each rewrite.
+// bestRun returns the neighbours that count for the most files of equal size: n equal
+// ones count for n, and a large one with some tiny ones for little more than one. Files
+// thus fall into tiers, and a byte climbs one with each rewrite.
 func bestRun(files []table.File) (from, to int) {
 	best := 0.0
 	for i := range files {
-		sum, largest := weight(files[i]), weight(files[i])
-		for j := i + 1; j < len(files); j++ {
-			sum, largest = sum+weight(files[j]), max(largest, weight(files[j]))
-			if growth := sum / largest; growth > best {
-				best, from, to = growth, i, j+1
+		var sum, squares float64
+		for j, f := range files[i:] {
+			sum, squares = sum+weight(f), squares+weight(f)*weight(f)
+			if count := sum * sum / squares; j > 0 && count > best {
+				best, from, to = count, i, i+j+1
 			}
 		}
 	}
