@@ -9,7 +9,7 @@ import (
 // A row may cost this many slots, or bytes of text that its payload does not
 // spell out, so that a small payload cannot fill the memory.
 const (
-	baseBudget    = 1 << 24
+	baseBudget    = 1 << 21
 	budgetPerByte = 4
 )
 
