@@ -4,6 +4,7 @@ package system
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"net/http"
@@ -68,6 +69,7 @@ func (s *site) awaitOrders(from, to int, options ...testbed.TableOptions) {
 // trickle publishes an order now and then, until the function that it returns is called.
 // That returns the number of the next order.
 func (s *site) trickle(first int) (stop func() int) {
+	s.admin(http.MethodPost, "namespaces/"+s.namespace+"/deduplication", true) // an unload makes the client send again
 	ctx, cancel := context.WithCancel(s.t.Context())
 	next := make(chan int, 1)
 	go func() {
@@ -109,6 +111,7 @@ func (s *site) liveWith(maintain func(string, testbed.Maintenance) error) {
 		same(t, got, before)
 	}
 	for _, work := range []testbed.Maintenance{testbed.Compact(), testbed.ZOrder("__key", "order_id")} {
+		s.awaitCommits(3)
 		read(func() { testbed.Eventually(t, func() error { return maintain(s.stored(s.topic), work) }) }) // it may lose a race
 	}
 	// With no safe age, a vacuum would take an upload that is about to be committed.
@@ -124,6 +127,18 @@ func (s *site) liveWith(maintain func(string, testbed.Maintenance) error) {
 	s.expect(t, testbed.Consumer{Topic: s.topic}, all)
 	s.awaitOrders(0, total+3)
 	s.offloader(0, "verify", s.topic)
+}
+
+// awaitCommits waits for that many more.
+func (s *site) awaitCommits(more float64) {
+	commits := func() float64 { return must(s.daemon.Metrics()).Sum("offloader_commits_total") }
+	want := commits() + more
+	testbed.Eventually(s.t, func() error {
+		if commits() < want {
+			return errors.New("the daemon has stopped committing")
+		}
+		return nil
+	})
 }
 
 func (s *site) consumeWithDaemon(count int) []testbed.Received {

@@ -7,6 +7,7 @@ import (
 	"context"
 	"fmt"
 	"math/rand/v2"
+	"sync"
 	"time"
 
 	"github.com/apache/pulsar-client-go/pulsar"
@@ -70,10 +71,14 @@ func (w Workload) Publish(ctx context.Context, p Publication) error {
 
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
+	// The client's flush can return early while it reconnects, so the answers are counted.
+	var unanswered sync.WaitGroup
 	for i, began := p.First, time.Now(); i < p.First+p.Count && ctx.Err() == nil && p.awaitTurn(i, began); i++ {
 		key, payload := w.Message(i)
 		message := &pulsar.ProducerMessage{Key: key, Payload: payload}
+		unanswered.Add(1)
 		producer.SendAsync(ctx, message, func(id pulsar.MessageID, _ *pulsar.ProducerMessage, err error) {
+			defer unanswered.Done()
 			if err != nil {
 				fail(fmt.Errorf("publish message %d to %s: %w", i, p.Topic, err))
 			} else if p.Sent != nil {
@@ -83,6 +88,12 @@ func (w Workload) Publish(ctx context.Context, p Publication) error {
 	}
 	if err := producer.FlushWithCtx(ctx); err != nil {
 		fail(fmt.Errorf("publish to %s: %w", p.Topic, err))
+	}
+	answered := make(chan struct{})
+	go func() { unanswered.Wait(); close(answered) }()
+	select {
+	case <-answered:
+	case <-ctx.Done():
 	}
 	return context.Cause(ctx)
 }
