@@ -116,7 +116,7 @@ func ReadPage(r io.Reader, first int64) (*Page, error) {
 	var head [13]byte
 	for len(page.Entries) < PageEntries {
 		var e SealedEntry
-		if err := e.readFrom(r, &head); err == io.EOF {
+		if err := e.readFrom(r, &head); errors.Is(err, io.EOF) {
 			break
 		} else if err != nil {
 			return nil, ErrBadRecord

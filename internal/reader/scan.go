@@ -136,7 +136,7 @@ func (s *scanner) plan(ctx context.Context, hash []byte) (*boundPlan, error) {
 		}
 		plan = &boundPlan{schemaType: compiled.schemaType}
 		if plan.Plan, err = compiled.Bind(archive.PayloadColumns(s.view.columns), archive.ReservedNames); err != nil {
-			return nil, fmt.Errorf("%w: the table of %s lacks columns of the schema %s (%v); restore its earlier version", ErrRowsChanged, a.Topic, name, err)
+			return nil, fmt.Errorf("%w: the table of %s lacks columns of the schema %s (%w); restore its earlier version", ErrRowsChanged, a.Topic, name, err)
 		}
 		if s.plans == nil {
 			s.plans = map[string]*boundPlan{}

@@ -49,7 +49,7 @@ func TestEachFaultOfStorageHasItsOwnError(t *testing.T) {
 		_, readErr := f.newReader().Entries(t.Context(), ledger(0), 0, 5)
 		_, verifyErr := f.newReader().Verify(t.Context(), ledger(0))
 		for _, kind := range []error{reader.ErrFileMissing, reader.ErrFileDamaged, reader.ErrRowsChanged, reader.ErrNotSealed, down} {
-			if errors.Is(readErr, kind) != (kind == want) || errors.Is(verifyErr, kind) != (kind == want) {
+			if wanted := errors.Is(want, kind); errors.Is(readErr, kind) != wanted || errors.Is(verifyErr, kind) != wanted {
 				t.Errorf("want only %q; reading gave %v, and verifying %v", want, readErr, verifyErr)
 			}
 		}

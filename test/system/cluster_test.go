@@ -4,6 +4,7 @@ package system
 
 import (
 	"errors"
+	"flag"
 	"log"
 	"net/http/httptest"
 	"os"
@@ -41,6 +42,10 @@ var (
 )
 
 func TestMain(m *testing.M) {
+	// The tests mostly wait, so the default of one per core would waste the time.
+	if err := flag.Set("test.parallel", "6"); err != nil {
+		log.Fatal(err)
+	}
 	code := m.Run()
 	if shared != nil {
 		if err := shared.close(); err != nil {

@@ -37,7 +37,7 @@ func Offloader() (string, error) { return offloader() }
 // Settings are keys of offload.conf.
 type Settings map[string]string
 
-// FileKey, among settings, names a file of more.
+// FileKey is a key among settings whose value names a file of more.
 const FileKey = "-c"
 
 // Settings returns what a daemon needs to offload topics from this broker to

@@ -226,10 +226,11 @@ func readPage(in *bufio.Reader, first, entries int64) (*archive.Page, error) {
 		return nil, err
 	}
 	_, err = in.Peek(1)
-	if err != nil && err != io.EOF {
+	ended := errors.Is(err, io.EOF)
+	if err != nil && !ended {
 		return nil, fmt.Errorf("%w: %w", archive.ErrBadRecord, err)
 	}
-	if ended, next := err == io.EOF, page.Last()+1; next > entries || ended != (next == entries) {
+	if next := page.Last() + 1; next > entries || ended != (next == entries) {
 		return nil, fmt.Errorf("%w: the broker counts %d entries in the ledger, and the request has another number", archive.ErrBadRecord, entries)
 	}
 	return page, nil

@@ -98,12 +98,11 @@ func (m *metadata) edit() (edit *table.Edit) {
 	if _, err := fmt.Sscanf(m.Properties[lastCommitProperty], lastCommitFormat, &sequence, &id, &rows); err != nil {
 		return nil
 	}
-	found := func(version int64, operation string) *table.Edit {
+	found := func(version int64, operation string) {
 		if edit == nil {
 			edit = &table.Edit{Last: version}
 		}
 		edit.Version, edit.Operation = version, operation
-		return edit
 	}
 	for s := m.snapshot(m.SnapshotID); s != nil && s.SequenceNumber >= sequence; s = m.parent(s) {
 		if s.ID == id {
@@ -120,7 +119,8 @@ func (m *metadata) edit() (edit *table.Edit) {
 			return edit
 		}
 	}
-	return found(sequence+1, "rollback")
+	found(sequence+1, "rollback")
+	return edit
 }
 
 // holds reports whether one of the snapshots that we sent has been committed. The

@@ -79,7 +79,9 @@ def _payload(schema: Any, message: dict[str, Any]) -> bytes | None:
         return None
     if "value" in message:
         value = message["value"]
-        return bytes(schema.encode(Reading(**value) if isinstance(schema, pulsar.schema.JsonSchema) else value))
+        if isinstance(schema, pulsar.schema.JsonSchema):
+            value = Reading(**value)
+        return bytes(schema.encode(value))
     return base64.b64decode(message.get("payload", ""))
 
 
