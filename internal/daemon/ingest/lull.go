@@ -1,7 +1,9 @@
 package ingest
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"time"
 
 	"github.com/offloader/offloader/internal/backoff"
@@ -33,6 +35,8 @@ func (l *lull) observe(received pulsar.Position, hurried bool) bool {
 	return quiet
 }
 
+var errForgotten = errors.New("the broker has forgotten our consumer")
+
 // inspect looks for a reason why nothing arrives.
 func (s *session) inspect(ctx context.Context) error {
 	if s.lull.received != s.position {
@@ -51,6 +55,10 @@ func (s *session) inspect(ctx context.Context) error {
 	if quiet {
 		s.setFailure(nil)
 		return nil
+	}
+	// A broker that unloads a topic while we subscribe can drop the consumer without a word.
+	if attended, err := s.shared.Admin.Attended(ctx, s.name, s.config.Subscription); err != nil || !attended {
+		return fromBroker(cmp.Or(err, errForgotten))
 	}
 	if _, found, err := s.unreadable(ctx, h); err != nil || !found {
 		return err

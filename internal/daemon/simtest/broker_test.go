@@ -41,6 +41,10 @@ func (b watchedBroker) Subscribe(ctx context.Context, sub pulsar.Subscription, s
 		}
 		return nil, err
 	}
+	if sub.Durable && b.daemon.world.forgetNext.Swap(false) {
+		consumer.Close()
+		return forgottenConsumer{consumer}, nil
+	}
 	return watchedConsumer{consumer, b.daemon, sub.Partition}, nil
 }
 
@@ -65,6 +69,13 @@ func (c watchedConsumer) Seek(ctx context.Context, to pulsar.Position) error {
 	_, err := around(c.daemon, func() (any, error) { return nil, c.Consumer.Seek(ctx, to) })
 	return err
 }
+
+// forgottenConsumer is one that the broker has dropped without telling it.
+type forgottenConsumer struct{ pulsar.Consumer }
+
+func (forgottenConsumer) Done() <-chan struct{}                                        { return nil }
+func (forgottenConsumer) Err() error                                                   { return nil }
+func (forgottenConsumer) Ack(context.Context, pulsar.Position, map[string]int64) error { return nil }
 
 type faultyAdmin struct {
 	pulsar.Admin

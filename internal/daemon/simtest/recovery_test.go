@@ -140,3 +140,14 @@ func TestEachStopHasAWayOut(t *testing.T) {
 		})
 	}
 }
+
+func TestAConsumerThatTheBrokerHasForgottenIsReplaced(t *testing.T) {
+	inWorld(t, "delta", 0, func(w *world) {
+		w.forgetNext.Store(true)
+		w.start(nil)
+		w.publish(2)
+		w.wantRows(0)
+		w.pass(20 * time.Second)
+		w.wantRows(2)
+	})
+}

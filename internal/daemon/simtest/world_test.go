@@ -9,6 +9,7 @@ import (
 	"maps"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -42,6 +43,9 @@ type world struct {
 	daemons  map[*daemon]struct{}
 	// observer is a healthy process that runs nothing.
 	observer service.Config
+
+	// forgetNext has the broker drop the next cursor's consumer without a word.
+	forgetNext atomic.Bool
 
 	logMu sync.Mutex
 	log   strings.Builder
