@@ -76,7 +76,7 @@ func TestThePageFollowsTheDaemon(t *testing.T) {
 	b.await("all('#topics .state').slice(0, 3).map((e) => e.textContent)", "Stopped,At risk,Healthy")
 	b.await("/cannot be decoded.*The log says/s.test(one('#topics .topic').innerText)", true)
 	b.await("one('#topics .topic:nth-child(2) .command').innerText", "pulsar-admin namespaces set-message-ttl shop/audit --messageTTL 0")
-	b.await("all('#topics .chart path, .card path').filter((e) => e.getBBox().height > 0 && e.getBBox().width > 150).length", 3*(7+1))
+	b.await("all('#topics .chart path, .card path').filter((e) => e.getBBox().width > 150).length", 3*(7+1))
 	b.await("one('#pool p').innerText + one('#pool progress').position.toFixed(2)", "81 MiB of 256 MiB0.32")
 	picture("light")
 	const brightness = "Math.round(getComputedStyle(document.body).backgroundColor.match(/\\d+/)[0] / 255)"

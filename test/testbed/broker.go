@@ -42,8 +42,8 @@ type BrokerOptions struct {
 	Token string
 
 	// metadataURL names a store that brokers share. One that joins has no bookie of its own.
-	metadataURL string
-	joins       bool
+	metadataURL       string
+	joins, bookieOnly bool
 }
 
 // Broker is a Pulsar standalone server: broker, bookie and metadata store in
@@ -158,13 +158,18 @@ func (b *Broker) start() error {
 	} else if b.options.metadataURL != "" {
 		program = append(program, "--metadata-url", b.options.metadataURL)
 	}
+	if b.options.bookieOnly {
+		program = append(program, "--no-broker")
+	}
 	cmd := exec.Command("java", slices.Concat(b.jvmFlags(), []string{"-cp", b.classpath}, program)...)
 	cmd.Dir = b.dir // its data goes to ./data
 	process, err := StartProcess(cmd, filepath.Join(b.dir, "broker.log"))
 	if err != nil {
 		return err
 	}
-	b.Process = process
+	if b.Process = process; b.options.bookieOnly {
+		return nil // it is up long before a broker is
+	}
 	return b.WaitReady(b.ready)
 }
 

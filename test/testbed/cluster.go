@@ -10,17 +10,19 @@ import (
 	"testing"
 )
 
-// NewCluster starts two brokers that share a ZooKeeper, for as long as the test lasts. The
-// first has the one bookie, so only the second may be killed.
+// NewCluster starts two brokers that share a ZooKeeper and a bookie, for as long as the test lasts.
 func NewCluster(tb testing.TB) (first, second *Broker) {
 	tb.Helper()
 	options := BrokerOptions{metadataURL: startZooKeeper(tb), Config: map[string]string{
 		"loadBalancerEnabled": "true", "loadBalancerSheddingEnabled": "false", "loadBalancerAutoBundleSplitEnabled": "false",
 		"metadataStoreSessionTimeoutMillis": "8000", "defaultNumberOfNamespaceBundles": "4",
 	}}
-	first = NewBroker(tb, options)
+	// A standalone sets the cluster up, but its broker would tell clients that it has every topic.
+	founder := NewBroker(tb, options)
+	founder.options.bookieOnly = true
+	Check(tb, founder.Restart())
 	options.joins = true
-	return first, NewBroker(tb, options)
+	return NewBroker(tb, options), NewBroker(tb, options)
 }
 
 func startZooKeeper(tb testing.TB) (url string) {
