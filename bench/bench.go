@@ -96,11 +96,12 @@ func (b *bench) offload(name string, from backlog, changes testbed.Settings, exa
 		for _, also := range examine {
 			err = errors.Join(err, also(storage))
 		}
-		return errors.Join(err, r.check(queryTable, filepath.Join(storage, from.topic), messageID))
+		return errors.Join(err, r.check(queryTable, filepath.Join(storage, from.topic), decodedID))
 	})
 }
 
-const messageID = "(__ledgerId, __entryId, __batchIndex)"
+// decodedID is null for a row that took the short cut through __raw.
+const decodedID = "CASE WHEN __raw IS NULL THEN (__ledgerId, __entryId, __batchIndex) END"
 
 func (b *bench) runOnce(settings testbed.Settings) (usage, error) {
 	// A subscription of its own, since an earlier run's has passed the backlog.

@@ -56,7 +56,7 @@ func upkeep(b *bench) error {
 	fmt.Printf("\n%d data files were written, of %d MiB, and %d MiB of log. The table has %d files of %d MiB.\n\n", files, data/mebibyte, log/mebibyte, len(live), size/mebibyte)
 	printAtMost("Files below full size", float64(small), 50)
 	printAtMost("Bytes written, with the log, over the table's size", float64(data+log)/float64(size), 4)
-	return errors.Join(dataErr, logErr, result{rows: b.messages}.check(queryTable, filepath.Join(storage, topic), messageID))
+	return errors.Join(dataErr, logErr, result{rows: b.messages}.check(queryTable, filepath.Join(storage, topic), decodedID))
 }
 
 // weigh counts the files below a folder, and their bytes.

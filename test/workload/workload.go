@@ -115,12 +115,14 @@ func (w Workload) newProducer(client pulsar.Client, p Publication) (pulsar.Produ
 	options := pulsar.ProducerOptions{
 		Topic:           p.Topic,
 		CompressionType: pulsar.LZ4,
-		DisableBatching: !w.Batched,
 		BatchingMaxSize: 128 << 10,
 		// Long enough that size ends a batch, however busy the machine is.
 		BatchingMaxPublishDelay: time.Second,
 		MaxPendingMessages:      10_000,
 		SendTimeout:             -1,
+	}
+	if !w.Batched {
+		options.BatchingMaxMessages = 1 // with batching off, this client leaves out the schema version
 	}
 	if p.Rate > 0 {
 		options.BatchingMaxPublishDelay = 10 * time.Millisecond
