@@ -150,6 +150,9 @@ func (w *walk) step(ctx context.Context, v *view) ([]*Message, error) {
 	s := &scanner{reader: w.reader, view: v, withValues: !w.query.NoValues}
 	var messages []*Message
 	want := span{Ledger{w.partition, start.Ledger}, start.Entry, start.Entry + min(w.stride-1, math.MaxInt64-1-start.Entry)}
+	if to := w.query.To; to != nil && to.Ledger == start.Ledger {
+		want.last = min(want.last, to.Entry)
+	}
 	got, err := g.gather(ctx, s, want, func() { messages = nil }, func() { messages = append(messages, w.copyRow(s)) })
 	if err == nil {
 		err = g.each(want.Ledger, func(body) error { return nil })
