@@ -1,5 +1,7 @@
 package column
 
+import "slices"
+
 // Buffer holds one leaf's share of some rows. Each slot has a definition
 // level, and a repetition level if the leaf is inside a list or map. Only the
 // slots at MaxDef have a value.
@@ -81,13 +83,17 @@ type Batch struct {
 }
 
 // NewBatch returns an empty batch.
-func NewBatch(schema Schema) *Batch {
+func NewBatch(schema Schema) *Batch { return new(Batch).Reshape(schema) }
+
+// Reshape empties the batch and gives it another schema. It keeps its memory.
+func (b *Batch) Reshape(schema Schema) *Batch {
 	leaves := schema.Leaves()
-	batch := &Batch{Schema: schema, Buffers: make([]Buffer, len(leaves))}
+	b.Schema, b.Buffers = schema, slices.Grow(b.Buffers[:0], len(leaves))[:len(leaves)]
 	for i, leaf := range leaves {
-		batch.Buffers[i].Leaf = leaf
+		b.Buffers[i].Leaf = leaf
 	}
-	return batch
+	b.Reset()
+	return b
 }
 
 // Reset empties the batch and keeps its memory.

@@ -3,7 +3,10 @@ package column
 // Cursor reads a buffer's slots in order. It never panics on a buffer that is
 // shorter than its reader expects: past the end, every slot is null.
 type Cursor struct {
-	buffer      *Buffer
+	buffer *Buffer
+	// def and maxDef are the buffer's, one load nearer.
+	def         []uint8
+	maxDef      uint8
 	slot, value int
 }
 
@@ -11,18 +14,21 @@ type Cursor struct {
 func (b *Batch) Cursors(into []Cursor) []Cursor {
 	into = into[:0]
 	for i := range b.Buffers {
-		into = append(into, Cursor{buffer: &b.Buffers[i]})
+		into = append(into, Cursor{buffer: &b.Buffers[i], def: b.Buffers[i].Def, maxDef: b.Buffers[i].MaxDef})
 	}
 	return into
 }
+
+// CatchUp takes in the slots that have been appended since the cursor was made.
+func (c *Cursor) CatchUp() { c.def = c.buffer.Def }
 
 // Kind is that of the buffer's leaf.
 func (c *Cursor) Kind() Kind { return c.buffer.Kind }
 
 // Def is the definition level of the next slot.
 func (c *Cursor) Def() uint8 {
-	if c.slot < len(c.buffer.Def) {
-		return c.buffer.Def[c.slot]
+	if uint(c.slot) < uint(len(c.def)) {
+		return c.def[c.slot]
 	}
 	return 0
 }
@@ -37,7 +43,7 @@ func (c *Cursor) Rep() uint8 {
 
 // Skip passes one slot, and reports whether it had a value.
 func (c *Cursor) Skip() bool {
-	present := c.Def() == c.buffer.MaxDef
+	present := c.Def() == c.maxDef
 	c.slot++
 	if present {
 		c.value++
@@ -63,8 +69,10 @@ func (c *Cursor) Word() (int64, bool) {
 // Bytes passes one slot and returns its variable-width value, if it has one.
 // The value aliases the buffer.
 func (c *Cursor) Bytes() ([]byte, bool) {
-	if !c.Skip() {
+	b, slot := c.buffer, c.slot
+	if c.slot++; uint(slot) >= uint(len(c.def)) || c.def[slot] != c.maxDef {
 		return nil, false
 	}
-	return c.buffer.Value(c.value - 1), true
+	c.value++
+	return b.Value(c.value - 1), true
 }

@@ -13,7 +13,7 @@ import (
 )
 
 // readAhead is how many windows are loaded beyond the one that is being read.
-const readAhead = 2
+const readAhead = 4
 
 type (
 	sealKey   struct{ Ledger }

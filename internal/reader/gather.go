@@ -77,6 +77,9 @@ func (g *gathering) gather(ctx context.Context, s *scanner, want span, restart, 
 
 func (g *gathering) add(row *archive.Row) (err error) {
 	start, index := len(g.shares), row.Message.BatchIndex
+	if cap(g.shares)-start < 2*len(row.Message.Payload) {
+		g.shares = slices.Grow(g.shares, 2*start) // append would grow it by a quarter, and so copy it many times
+	}
 	if g.shares, err = entry.AppendMessage(g.shares, &row.Message); err != nil {
 		return err
 	}

@@ -55,7 +55,7 @@ type Reader struct {
 
 // New returns a reader, which the caller must close.
 func New(config Config) *Reader {
-	return &Reader{config: config, cache: cache.New(config.CacheSize), slots: slots.New(config.Threads)}
+	return &Reader{config: config, cache: cache.New(config.CacheSize), slots: slots.New(config.Threads, max(config.Threads, readAhead))}
 }
 
 // Close ends any reading ahead.

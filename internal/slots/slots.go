@@ -6,16 +6,16 @@ import (
 	"sync"
 )
 
-// Pool lets some jobs compute at once, and as many more wait for storage.
+// Pool lets some jobs compute at once, and some more wait for storage.
 type Pool struct {
 	computing chan struct{}
 	// running bounds memory, which a job holds while it waits too.
 	running chan struct{}
 }
 
-// New returns a pool in which that many jobs compute at once.
-func New(threads int) *Pool {
-	return &Pool{computing: make(chan struct{}, threads), running: make(chan struct{}, 2*threads)}
+// New returns a pool in which that many jobs compute at once, while others may wait.
+func New(threads, waiting int) *Pool {
+	return &Pool{computing: make(chan struct{}, threads), running: make(chan struct{}, threads+waiting)}
 }
 
 // Run calls job once the pool has room for it, unless ctx ends first.

@@ -12,7 +12,7 @@ import (
 // startJobs runs ten jobs on a pool of two threads, and returns how many have begun
 // once none can go on. They end with the test.
 func startJobs(t *testing.T, job func(slot *Slot, block func() error) error) (*Pool, int64) {
-	pool, release := New(2), make(chan struct{})
+	pool, release := New(2, 2), make(chan struct{})
 	var begun atomic.Int64
 	var jobs sync.WaitGroup
 	for range 10 {
@@ -68,7 +68,7 @@ func TestJobThatIsGivenUpWhileThePoolIsFullNeverRuns(t *testing.T) {
 
 func TestOverlappingWaitsLendTheSlotOnceAndAFailureGivesItBack(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		pool, failure := New(1), errors.New("503")
+		pool, failure := New(1, 1), errors.New("503")
 		expectComputing := func(want int) {
 			t.Helper()
 			if got := len(pool.computing); got != want {

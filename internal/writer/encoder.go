@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 	"time"
 
 	"github.com/offloader/offloader/internal/archive"
@@ -51,6 +52,9 @@ type encoder struct {
 	lastPublished int64
 }
 
+// batches pass from job to job, so that each need not grow its buffers anew.
+var batches = sync.Pool{New: func() any { return new(column.Batch) }}
+
 func newEncoder(ctx context.Context, w *Writer, slot *slots.Slot, job Job, kafka *kafkaEntries, maySurvey bool) *encoder {
 	e := &encoder{
 		ctx: ctx, slot: slot, writer: w, job: job, kafka: kafka,
@@ -63,16 +67,18 @@ func newEncoder(ctx context.Context, w *Writer, slot *slots.Slot, job Job, kafka
 	e.rows = rows{skipDirty: w.config.SkipDirtyData, plans: &plans{
 		ctx: ctx, slot: slot, writer: w, job: job, maySurvey: maySurvey, columns: payload, bound: map[source]*plan{},
 	}}
+	batch := batches.Get().(*column.Batch)
 	if files := (fileMaker{ctx: ctx, slot: slot, writer: w}); w.config.Archive.Plain != nil {
-		e.rows.batch, e.output = column.NewBatch(payload), &partitionedFiles{fileMaker: files}
+		e.rows.batch, e.output = batch.Reshape(payload), &partitionedFiles{fileMaker: files}
 	} else {
-		e.rows.batch, e.rows.metaLeaves = column.NewBatch(archive.RowSchema(all)), archive.MetaLeaves
+		e.rows.batch, e.rows.metaLeaves = batch.Reshape(archive.RowSchema(all)), archive.MetaLeaves
 		e.output = files.in(archive.PartitionValues(job.Partition))
 	}
 	return e
 }
 
 func (e *encoder) run() (Written, error) {
+	defer batches.Put(e.rows.batch)
 	defer e.output.abort()
 	var short error // why the job ends before its last entry
 	for stored := range e.job.Entries.All() {

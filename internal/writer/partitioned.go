@@ -67,6 +67,9 @@ func (o *partitionedFiles) group(batch *column.Batch) error {
 			o.sources = append(o.sources, cursors[batch.Schema[:batch.Schema.Index(key.Source)].LeafCount()])
 		}
 	}
+	for i := range o.sources {
+		o.sources[i].CatchUp()
+	}
 	// No text has this byte, as all of it is UTF-8.
 	const separator = "\xff"
 	traits := o.writer.table.Traits()

@@ -6,4 +6,4 @@ import "github.com/offloader/offloader/internal/slots"
 type Pool struct{ slots *slots.Pool }
 
 // NewPool returns a pool that encodes that many containers at once.
-func NewPool(threads int) *Pool { return &Pool{slots: slots.New(threads)} }
+func NewPool(threads int) *Pool { return &Pool{slots: slots.New(threads, threads)} }

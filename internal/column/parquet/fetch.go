@@ -15,7 +15,7 @@ import (
 const (
 	maxGap          = 128 << 10 // unwanted bytes between two ranges of a request
 	maxMergedSize   = 4 << 20
-	parallelFetches = 8
+	parallelFetches = 24
 )
 
 // Source is a file's bytes.

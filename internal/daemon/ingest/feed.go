@@ -35,6 +35,7 @@ type feed struct {
 	throttle *Throttle
 	sharers  func() int64  // how many feeds draw on the pool
 	inUse    *atomic.Int64 // counts the containers of all feeds
+	stirs    *atomic.Int64 // the topic's
 	squeezed atomic.Bool   // the pool wants the filling container back
 
 	mu       sync.Mutex
@@ -115,6 +116,7 @@ func (f *feed) append(at pulsar.Position, stored []byte) error {
 func (f *feed) open() {
 	f.held++
 	f.inUse.Add(1)
+	f.stirs.Add(1)
 	f.squeezed.Store(false)
 	f.filling = &load{from: f.received, through: f.received, began: time.Now(), entries: f.pool.New(f.limit, func() {
 		f.squeezed.Store(true)

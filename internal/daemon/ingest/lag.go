@@ -25,6 +25,9 @@ func (t *Topic) Record() *stat.Topic { return t.metrics }
 type LagMeter struct {
 	topic *Topic
 	seen  map[int32]sighting
+	// caughtUp is when the last measurement found no lag, or zero, and stirs the topic's count then.
+	caughtUp time.Time
+	stirs    int64
 }
 
 // sighting is when a partition was first measured, and when its table last had all of it.
@@ -33,10 +36,17 @@ type sighting struct{ first, complete time.Time }
 // NewLagMeter returns a meter of the topic.
 func (t *Topic) NewLagMeter() *LagMeter { return &LagMeter{topic: t} }
 
+// Due is false for a while if there was no lag and nothing has stirred since. The broker
+// would have sent anything new, unless it withholds it.
+func (m *LagMeter) Due() bool {
+	return m.stirs != m.topic.stirs.Load() || time.Since(m.caughtUp) > leastPatience
+}
+
 // Measure asks about each partition, and records the topic's lag. After an error
 // the last measurement stands.
 func (m *LagMeter) Measure(ctx context.Context) error {
 	t, seen := m.topic, map[int32]sighting{}
+	m.stirs, m.caughtUp = t.stirs.Load(), time.Time{}
 	lag := stat.Lag{Since: time.Now(), Patience: max(leastPatience, 2*(t.config.Container.SwitchTime+t.config.CommitInterval))}
 	for _, index := range t.Partitions() {
 		asked := time.Now()
@@ -58,7 +68,9 @@ func (m *LagMeter) Measure(ctx context.Context) error {
 		}
 		seen[index] = s
 	}
-	m.seen = seen
+	if m.seen = seen; lag.Entries == 0 {
+		m.caughtUp = time.Now()
+	}
 	t.metrics.SetLag(lag)
 	return nil
 }

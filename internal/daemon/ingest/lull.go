@@ -35,6 +35,9 @@ func (l *lull) observe(received pulsar.Position, hurried bool) bool {
 	return quiet
 }
 
+// relax lengthens the delay once more, since the broker has nothing to send.
+func (l *lull) relax() { l.due = time.Now().Add(l.delay.Next()) }
+
 var errForgotten = errors.New("the broker has forgotten our consumer")
 
 // inspect looks for a reason why nothing arrives.
@@ -54,6 +57,7 @@ func (s *session) inspect(ctx context.Context) error {
 	}
 	if quiet {
 		s.setFailure(nil)
+		s.lull.relax()
 		return nil
 	}
 	// A broker that unloads a topic while we subscribe can drop the consumer without a word.

@@ -81,6 +81,7 @@ func (p *partition) run(work context.Context) (err error) {
 	for {
 		s := &session{partition: p}
 		err := s.run(work)
+		p.stirs.Add(1)
 		if s.healthy() {
 			delay.Reset()
 			failingSince, reported = time.Time{}, time.Time{}

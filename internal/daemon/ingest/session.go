@@ -70,7 +70,7 @@ func (s *session) run(work context.Context) (err error) {
 
 func (s *session) newFeed() *feed {
 	f := &feed{
-		pool: s.pool, demand: s.demand, throttle: &s.shared.Throttle, maxHeld: s.config.Container.MaxPerTopic,
+		pool: s.pool, demand: s.demand, throttle: &s.shared.Throttle, stirs: &s.stirs, maxHeld: s.config.Container.MaxPerTopic,
 		limit:   min(s.config.Container.Size, s.pool.Size()/2),
 		sharers: func() int64 { return 1 },
 		inUse:   &s.shared.Metrics.Containers,

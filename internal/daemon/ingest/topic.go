@@ -83,7 +83,9 @@ type Topic struct {
 
 	changed chan struct{} // the set of partitions has
 	entries atomic.Int64  // bytes committed
-	backlog atomic.Int64  // bytes that a one-off run has set out to commit
+	// stirs counts the containers begun and the sessions and attempts ended.
+	stirs   atomic.Int64
+	backlog atomic.Int64 // bytes that a one-off run has set out to commit
 
 	mu         sync.Mutex
 	partitions map[int32]*demand
@@ -185,6 +187,7 @@ func (t *Topic) Run(ctx context.Context) error {
 	for {
 		before := t.entries.Load()
 		reloaded, err := t.attempt(ctx)
+		t.stirs.Add(1)
 		if ctx.Err() == nil && (reloaded || err != nil && t.config.Mend != nil && t.config.Mend(ctx, err)) {
 			continue
 		}

@@ -52,7 +52,9 @@ func (w *lagWatch) sweep(ctx context.Context, running []*topic) {
 		if meter == nil {
 			meter = t.NewLagMeter()
 		}
-		meters[t] = meter
+		if meters[t] = meter; !meter.Due() {
+			continue
+		}
 		group.Go(func() error { return meter.Measure(ctx) })
 		if backoff.Sleep(ctx, time.Duration(len(t.Partitions()))*lagPausePerPartition) != nil {
 			break

@@ -1,7 +1,6 @@
 package simtest
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -177,7 +176,6 @@ func killUpkeepAt(w *world, step int) (reached bool) {
 	w.publish(5)
 	w.check(d.stop())
 	w.trim()
-	w.settings["delta.compactThresholdSize"] = fmt.Sprint(w.files()[0].Size * 7 / 2)
 
 	var steps atomic.Int64
 	mortal := func(work func(*daemon)) {
@@ -193,7 +191,10 @@ func killUpkeepAt(w *world, step int) (reached bool) {
 		d.crash()
 	}
 	for range 2 {
-		mortal(func(*daemon) { w.pass(2*grace + 5*time.Second) })
+		mortal(func(d *daemon) {
+			d.compact()
+			w.pass(2*grace + 5*time.Second)
+		})
 	}
 	w.wantRows(5)
 	w.wantSideFiles(0, 0)

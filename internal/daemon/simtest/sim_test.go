@@ -130,11 +130,8 @@ func (s *simulation) read() {
 	}
 }
 
-// compact is "offloader compact" beside the daemons.
-func (s *simulation) compact() {
-	_, err := s.openPass().Compact(s.ctx, true)
-	s.check(err)
-}
+// compact does not wait either. So few files would not make a daemon begin by itself.
+func (s *simulation) compact() { go pick(s.rng, s.running...).compact() }
 
 func (s *simulation) replace(i int, end func(*daemon)) {
 	end(s.running[i])

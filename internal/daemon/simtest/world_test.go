@@ -233,3 +233,10 @@ func (d *daemon) metric(name string) (sum float64) {
 	d.world.t.Fatalf("there is no metric %s", name)
 	return 0
 }
+
+// compact merges all small files through the daemon's own connections, and so may fail.
+func (d *daemon) compact() {
+	if p, err := d.config.OpenPass(d.world.ctx, orders); err == nil {
+		_, _ = p.Compact(d.world.ctx, true)
+	}
+}

@@ -17,28 +17,21 @@ const (
 )
 
 // planMerges returns the groups of one partition's files that should each become one
-// file, and how many small files will then be left. A file is full from half the
+// file, and at most how many small files will then be left. A file is full from half the
 // target size on. Each group is of neighbours, in the order of their positions.
 func planMerges(files []table.File, target int64, thorough bool) (groups [][]table.File, left int) {
 	small := slices.DeleteFunc(slices.Clone(files), func(f table.File) bool { return f.Size >= target/2 })
 	slices.SortFunc(small, byPosition)
-	for {
+	// Choosing pays only near the limit. Far above it, as after an outage, the oldest go in bulk.
+	for len(small) > 2*maxSmallFiles || thorough && len(small) > 1 {
 		n := fitting(small, target)
-		if n == len(small) {
-			break
-		}
 		groups, small = append(groups, small[:n]), small[n:]
 	}
-	from, to := 0, 0
-	if thorough && len(small) > 1 {
-		to = len(small)
-	} else if len(small) > maxSmallFiles {
-		from, to = bestRun(small)
+	if len(small) <= maxSmallFiles {
+		return groups, len(small) + len(groups)
 	}
-	if to == 0 {
-		return groups, len(small)
-	}
-	return append(groups, small[from:to]), len(small) - (to - from) + 1
+	from, to := bestRun(small, target)
+	return append(groups, small[from:to]), len(small) - (to - from) + len(groups) + 1
 }
 
 // fitting returns how many of the first files fit in one.
@@ -54,11 +47,11 @@ func fitting(files []table.File, target int64) int {
 // bestRun returns the neighbours that count for the most files of equal size: n equal
 // ones count for n, and a large one with some tiny ones for little more than one. Files
 // thus fall into tiers, and a byte climbs one with each rewrite.
-func bestRun(files []table.File) (from, to int) {
+func bestRun(files []table.File, target int64) (from, to int) {
 	best := 0.0
 	for i := range files {
 		var sum, squares float64
-		for j, f := range files[i:] {
+		for j, f := range files[i : i+fitting(files[i:], target)] {
 			sum, squares = sum+weight(f), squares+weight(f)*weight(f)
 			if count := sum * sum / squares; j > 0 && count > best {
 				best, from, to = count, i, i+j+1

@@ -68,6 +68,7 @@ func New(options Options) (*Client, error) {
 	c := &Client{transport: &http.Transport{
 		TLSClientConfig:     pulsar.ClientTLS(options.TLS, provider.GetTLSCertificate),
 		MaxIdleConnsPerHost: 16,
+		DisableCompression:  true,             // it costs both ends more than it saves on small answers
 		IdleConnTimeout:     20 * time.Second, // under the broker's 30
 	}}
 	for _, host := range hosts {

@@ -15,8 +15,8 @@ const (
 	partSize      = 6 << 20 // S3 wants 5 MiB or more, GCS a multiple of 256 KiB
 	partsInFlight = 2
 	// Up to this size one request is both sooner done and cheaper than the
-	// three round trips of a multipart upload.
-	singleRequestLimit = partsInFlight * partSize
+	// three round trips of a multipart upload. A full container's file is smaller.
+	singleRequestLimit = (partsInFlight + 1) * partSize
 )
 
 // Multipart is an upload in several requests, each call being one try.

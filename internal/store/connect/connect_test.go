@@ -132,7 +132,7 @@ func TestMetricsCountWhatReachesTheStore(t *testing.T) {
 		createRequests, writeRequests float64
 	}{
 		"local": {connect.Options{Path: t.TempDir()}, 2, 1},
-		"s3":    {proxy.Options(), 3, 5}, // with a retry, and with three parts
+		"s3":    {proxy.Options(), 3, 6}, // with a retry, and with four parts
 	} {
 		c.options.Registerer = registry
 		connection, err := connect.Open(t.Context(), c.options)

@@ -188,7 +188,7 @@ func TestEncryptionHeadersGoWhereS3WantsThem(t *testing.T) {
 	}{
 		{"AES256", "", "AES256", 2}, // a put, and the start of a multipart upload
 		{"SSE-KMS", "-Aws-Kms-Key-Id", key, 2},
-		{"SSE-C", "-Customer-Key", key, 7}, // also three parts, their completion and a read
+		{"SSE-C", "-Customer-Key", key, 8}, // also four parts, their completion and a read
 	} {
 		s := proxy.Fresh().With("hadoop.fs.s3a.server-side-encryption-algorithm", c.algorithm).With("hadoop.fs.s3a.encryption.key", key).Open(t)
 		got := 0

@@ -18,8 +18,8 @@ import (
 	"github.com/offloader/offloader/test/testbed"
 )
 
-// multipartSize takes three parts.
-const multipartSize = 13 << 20
+// multipartSize takes four parts.
+const multipartSize = 19 << 20
 
 func TestFakeS3(t *testing.T) {
 	testBucket(t, storebed.New(t, storebed.StartFakeS3))

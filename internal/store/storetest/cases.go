@@ -17,10 +17,10 @@ import (
 )
 
 // large is more than any store sends in one request.
-const large = 13<<20 + 3
+const large = 19<<20 + 3
 
 func objectsOfEverySizeReadBack(t subject) {
-	for _, size := range []int{0, 1, 70_000, 12 << 20, large, 18 << 20} {
+	for _, size := range []int{0, 1, 70_000, 18 << 20, large, 24 << 20} {
 		dir, data := fmt.Sprint("a/b/", size), Bytes(size)
 		upload, err := t.s.Write(t.Context(), dir+"/object")
 		t.must(err)
