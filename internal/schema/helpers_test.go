@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"math/big"
+	"reflect"
 	"strings"
 	"testing"
 	"time"
@@ -94,7 +95,7 @@ func checkAtEnd(t testing.TB, batch *column.Batch, cursors []column.Cursor) {
 		for range batch.Buffers[i].Def {
 			want.Skip()
 		}
-		if cursors[i] != want {
+		if !reflect.DeepEqual(cursors[i], want) {
 			t.Fatalf("the cursor of %v is not at the end of its rows", batch.Buffers[i].Path)
 		}
 	}

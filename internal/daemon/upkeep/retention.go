@@ -100,6 +100,9 @@ func (p *Pass) checkCluster(ctx context.Context) error {
 
 // remove takes away the rows and then the side files, and reports whether it has finished.
 func (p *Pass) remove(ctx context.Context, index int32, before int64) (bool, error) {
+	if err := p.table().Refresh(ctx); err != nil { // another engine may have rewritten the files
+		return false, err
+	}
 	snapshot := p.table().Snapshot()
 	ledgers, found, err := p.removable(ctx, snapshot, index, before)
 	if err != nil || !found {
