@@ -28,12 +28,12 @@ type attempt struct {
 	running map[int32]*partition
 }
 
-// attempt also reports whether it was cut short, by Reload or by the end of ctx.
+// attempt also reports whether it was cut short, by Recheck or by the end of ctx.
 func (t *Topic) attempt(ctx context.Context) (cutShort bool, err error) {
 	ctx, end := context.WithCancel(ctx)
 	defer end()
 	t.mu.Lock()
-	t.endAttempt = end
+	t.endAttempt, t.reached = end, map[int32]pulsar.Position{}
 	t.mu.Unlock()
 	if t.config.Around != nil {
 		err = t.config.Around(ctx, t.config.Writer, t.offload)
@@ -151,6 +151,11 @@ func (a *attempt) forget(index int32) {
 
 func (a *attempt) committed(steps []writer.Step, took time.Duration) {
 	a.setFailure(nil)
+	a.Topic.mu.Lock()
+	for _, step := range steps {
+		a.reached[step.Partition] = step.To.Position
+	}
+	a.Topic.mu.Unlock()
 	a.metrics.Commits.Inc()
 	a.shared.Metrics.CommitSeconds.Observe(took.Seconds())
 	a.mu.Lock()

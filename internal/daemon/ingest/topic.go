@@ -19,6 +19,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/offloader/offloader/internal/archive"
 	"github.com/offloader/offloader/internal/backoff"
 	"github.com/offloader/offloader/internal/container"
 	"github.com/offloader/offloader/internal/pulsar"
@@ -93,6 +94,8 @@ type Topic struct {
 	table      table.Table    // the last that was opened, or nil
 	writer     *writer.Writer // nil unless the table is open
 	endAttempt context.CancelFunc
+	// reached is how far this attempt has committed each partition.
+	reached map[int32]pulsar.Position
 }
 
 // NewTopic returns a topic that has no partitions yet.
@@ -142,11 +145,21 @@ func (t *Topic) Writer() *writer.Writer {
 	return t.writer
 }
 
-// Reload makes the topic commit what it can, and start again from what the table holds.
-func (t *Topic) Reload() {
+// Recheck makes the topic start again if its table, as last seen, can no longer be written
+// or has lost one of our commits. On a topic that has gone quiet, no later commit would notice.
+func (t *Topic) Recheck() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.endAttempt != nil {
+	if t.writer == nil {
+		return
+	}
+	snapshot := t.writer.Table().Snapshot()
+	sound := snapshot.Unwritable() == nil
+	for index, reached := range t.reached {
+		progress := archive.ProgressIn(snapshot, index)
+		sound = sound && progress != nil && !progress.Position.Before(reached)
+	}
+	if !sound {
 		t.endAttempt()
 	}
 }

@@ -35,13 +35,13 @@ func (t *Target) newPass(w *writer.Writer, b *Backends, log *slog.Logger) *upkee
 
 func (t *topics) newKeeper(name pulsar.Topic) *upkeep.Keeper {
 	k := upkeep.NewKeeper()
-	k.Workers, k.Metrics, k.Logger, k.Rewound = t.keepers, t.shared.Metrics, t.log.With("topic", name.String()), func() {}
+	k.Workers, k.Metrics, k.Logger, k.Looked = t.keepers, t.shared.Metrics, t.log.With("topic", name.String()), func() {}
 	return k
 }
 
 // keep has a keeper share the table that a topic is writing to, so that the two never race.
 func (t *topics) keep(ctx context.Context, k *upkeep.Keeper, running *topic) {
-	k.Record, k.Rewound = running.Record(), running.Reload
+	k.Record, k.Looked = running.Record(), running.Recheck
 	k.Begin = func(context.Context) (*upkeep.Pass, error) {
 		w := running.Writer()
 		if w == nil {

@@ -9,7 +9,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/offloader/offloader/internal/archive"
 	"github.com/offloader/offloader/internal/backoff"
 	"github.com/offloader/offloader/internal/stat"
 )
@@ -29,8 +28,8 @@ const (
 type Keeper struct {
 	// Begin returns a pass over the table, or nil while there is nothing to keep.
 	Begin func(context.Context) (*Pass, error)
-	// Rewound is called if the table has lost a commit of ours.
-	Rewound func()
+	// Looked is called after each pass, which may have found another engine's commits.
+	Looked func()
 	// Workers has a place for each table that may be worked on at once.
 	Workers chan struct{}
 	Metrics *stat.Metrics
@@ -117,6 +116,7 @@ func (k *Keeper) perform(ctx context.Context, c *chore) {
 	p, err := k.Begin(ctx)
 	if p != nil {
 		err = c.do(ctx, p)
+		k.Looked()
 		k.Metrics.Upkeep.Count(p.Done.Merged, p.Done.WrittenBytes, p.Done.RemovedRows, p.Done.LogFiles+p.Done.DataFiles)
 	}
 	if c.fault = err; ctx.Err() != nil {
@@ -156,7 +156,7 @@ func (k *Keeper) report(chores []*chore) {
 
 func (k *Keeper) compact(ctx context.Context, p *Pass) error {
 	seen := k.files.Load()
-	if err := k.audit(ctx, p); err != nil {
+	if err := cmp.Or(p.table().Audit(ctx), p.table().Snapshot().Unwritable()); err != nil {
 		return err
 	}
 	room, err := p.Compact(ctx, false)
@@ -165,24 +165,6 @@ func (k *Keeper) compact(ctx context.Context, p *Pass) error {
 		k.files.Add(-seen)
 	}
 	return err
-}
-
-// audit notices a commit of ours that another engine has overwritten. On a topic that
-// has gone quiet, no later commit would.
-func (k *Keeper) audit(ctx context.Context, p *Pass) error {
-	before := p.table().Snapshot()
-	if err := p.table().Audit(ctx); err != nil {
-		return err
-	}
-	after := p.table().Snapshot()
-	for _, index := range archive.Partitions(before) {
-		now := archive.ProgressIn(after, index)
-		if now == nil || now.Position.Before(archive.ProgressIn(before, index).Position) || p.Edit() != nil {
-			k.Rewound()
-			break
-		}
-	}
-	return after.Unwritable()
 }
 
 func (k *Keeper) retain(ctx context.Context, p *Pass) error {
