@@ -112,7 +112,13 @@ func (s *site) liveWith(maintain func(string, testbed.Maintenance) error) {
 	}
 	for _, work := range []testbed.Maintenance{testbed.Compact(), testbed.ZOrder("__key", "order_id")} {
 		s.awaitCommits(3)
-		read(func() { testbed.Eventually(t, func() error { return maintain(s.stored(s.topic), work) }) }) // it may lose a race
+		read(func() {
+			err := maintain(s.stored(s.topic), work)
+			for tries := 0; err != nil && tries < 5; tries++ { // it may lose a race
+				err = maintain(s.stored(s.topic), work)
+			}
+			testbed.Check(t, err)
+		})
 	}
 	// With no safe age, a vacuum would take an upload that is about to be committed.
 	total := stop()

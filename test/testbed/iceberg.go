@@ -46,13 +46,14 @@ func SparkName(table string) (string, error) {
 	if !IsIceberg(table) {
 		return "delta.`" + table + "`", nil
 	}
-	// One catalog, whose warehouse is the root, finds every table by its path.
-	for _, setting := range []string{"=org.apache.iceberg.spark.SparkCatalog", ".type=hadoop", ".warehouse=file:/", ".cache-enabled=false"} {
-		if _, err := SparkSQL("SET spark.sql.catalog.disk" + setting); err != nil {
+	// One catalog, whose warehouse is the temporary folder, finds every table by its path.
+	warehouse := filepath.Clean(os.TempDir())
+	for key, value := range map[string]string{"": "org.apache.iceberg.spark.SparkCatalog", ".type": "hadoop", ".warehouse": "file://" + warehouse, ".cache-enabled": "false"} {
+		if _, err := SparkSQL("SET `spark.sql.catalog.disk" + key + "`=" + value); err != nil {
 			return "", err
 		}
 	}
-	return "disk" + strings.ReplaceAll(table, "/", "`.`")[1:] + "`", nil
+	return "disk" + strings.ReplaceAll(strings.TrimPrefix(table, warehouse), "/", "`.`")[1:] + "`", nil
 }
 
 // MaintainWithSpark has Spark delete, compact, reorder or vacuum a local table of either format.
