@@ -76,6 +76,19 @@ func TestS3ConflictsAndTimeoutsAreRetried(t *testing.T) {
 	}
 }
 
+func TestARefusalThatBreaksOffIsAskedForAgain(t *testing.T) {
+	var requests atomic.Int64
+	s := mockS3(t, func(w http.ResponseWriter, _ *http.Request) {
+		if requests.Add(1) == 1 {
+			w.Header().Set("Content-Length", "1000")
+		}
+		refuse(w, http.StatusNotFound, "NoSuchKey")
+	}).Open(t)
+	if err := store.ReadAt(t.Context(), s, "object", make([]byte, 2), 0); !errors.Is(err, fs.ErrNotExist) {
+		t.Errorf("a missing object gives %v", err)
+	}
+}
+
 func TestAnS3WithoutConditionalWritesIsRefused(t *testing.T) {
 	proxy := storebed.New(t, storebed.StartFakeS3).NewProxy(t)
 	proxy.SetPlan(func(r *http.Request) storebed.Fault {

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
+	"net"
 	"net/http"
 	"strings"
 
@@ -32,6 +34,12 @@ func statusOf(err error) int {
 	return 0
 }
 
+// brokeOff reports whether a reply ended early, so that its status alone says nothing.
+func brokeOff(err error) bool {
+	_, failed := errors.AsType[net.Error](err)
+	return failed || errors.Is(err, io.ErrUnexpectedEOF)
+}
+
 // fault classifies an error of the SDK, and cuts it down to what helps.
 func (a *api) fault(err error) error {
 	if err == nil {
@@ -42,7 +50,7 @@ func (a *api) fault(err error) error {
 	}
 	status := statusOf(err)
 	refusal, refused := errors.AsType[smithy.APIError](err)
-	if !refused && status < 300 {
+	if !refused && (status < 300 || brokeOff(err)) {
 		return bucket.NetworkFault(err)
 	}
 	if fault := a.regionFault(err); fault != nil {
