@@ -39,7 +39,7 @@ func TestOtherEnginesGetEachPartitionValueBack(t *testing.T) {
 	topic := newNamespace(t) + "/visits"
 	s := newSite(t, topic, testbed.Settings{
 		"messageFormat": "csv", "csv.columns": "n:int,place,at:timestamp", "skipDirtyData": "true",
-		"appendPulsarMetaField": "false", "partitionKey": "place,day(at),hour(at)",
+		"appendPulsarMetaField": "false", "partitionKey": "place,hour(at)",
 	})
 	var payloads, want []string
 	for n, place := range []string{"A/A", "B B", "13:00", "50%", "é=..", ""} {

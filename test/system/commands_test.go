@@ -15,7 +15,7 @@ import (
 
 // noBroker returns settings that name only the storage.
 func (s *site) noBroker() testbed.Settings {
-	return testbed.Settings{"offloadProvider": "delta", "storagePath": s.stored()}
+	return testbed.Settings{"offloadProvider": testbed.Provider(), "storagePath": s.stored()}
 }
 
 func (s *site) run(settings testbed.Settings, args ...string) testbed.Outcome {

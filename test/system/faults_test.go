@@ -51,6 +51,13 @@ func flipByte(t *testing.T, file string, at float64) {
 }
 
 func (s *site) changeRow7() {
+	if table := s.stored(s.topic); testbed.IsIceberg(table) {
+		name, err := testbed.SparkName(table)
+		testbed.Check(s.t, err)
+		_, err = testbed.SparkSQL("UPDATE " + name + " SET quantity = quantity + 1 WHERE __entryId = 7")
+		testbed.Check(s.t, err)
+		return
+	}
 	python, err := testbed.Python()
 	testbed.Check(s.t, err)
 	const update = `import deltalake, sys

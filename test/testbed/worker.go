@@ -37,7 +37,8 @@ func pythonWorker(script string) *worker {
 	return &worker{name: script, command: func() (*exec.Cmd, error) {
 		python, err := Python()
 		cmd := exec.Command(python, Root("test", "clients", "python", script+".py"))
-		cmd.Env = append(os.Environ(), "AWS_EC2_METADATA_DISABLED=true")
+		// gofakes3 answers a request for a range with the checksum of the whole object.
+		cmd.Env = append(os.Environ(), "AWS_EC2_METADATA_DISABLED=true", "AWS_RESPONSE_CHECKSUM_VALIDATION=when_required")
 		return cmd, err
 	}}
 }

@@ -23,6 +23,8 @@ var sharedBroker = sync.OnceValues(func() (broker *testbed.Broker, err error) {
 	started, err = testbed.StartBroker(testbed.BrokerOptions{Transactions: true, Config: map[string]string{
 		"managedLedgerMaxEntriesPerLedger": fmt.Sprint(entriesPerLedger),
 		"additionalSystemCursorNames":      "exempt",
+		// A cursor that moves twice in a second lets ledgers go only at the next flush.
+		"managedLedgerCursorPositionFlushSeconds": "1",
 	}})
 	return started, err
 })
