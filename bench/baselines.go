@@ -15,7 +15,7 @@ func javaClasspath() (string, error) {
 	return testbed.CompileJava(testbed.Root("bench", "javabaseline"))
 }
 
-// javaBaseline writes the headline backlog to Parquet, with no table commits. It runs only once.
+// javaBaseline writes the headline backlog to Parquet, with no table commits. It runs only if no scenario has.
 func (b *bench) javaBaseline() (result, error) {
 	if b.java != nil {
 		return *b.java, nil

@@ -4,13 +4,12 @@ import "github.com/offloader/offloader/test/workload"
 
 // formats compares the same orders as Avro, Protobuf and JSON.
 func formats(b *bench) error {
-	var results []result
-	for _, w := range []workload.Workload{workload.Orders(), workload.ProtobufOrders(), workload.JSONOrders()} {
-		r, err := b.offloadWorkload(w, b.messages)
-		if err != nil {
-			return err
-		}
-		results = append(results, r)
+	of := func(w workload.Workload) func() (result, error) {
+		return func() (result, error) { return b.offloadWorkload(w, b.messages) }
+	}
+	results, err := medians(result.rate, of(workload.Orders()), of(workload.ProtobufOrders()), of(workload.JSONOrders()))
+	if err != nil {
+		return err
 	}
 	if err := printResults("offloader on orders in three encodings.", results...); err != nil {
 		return err

@@ -14,21 +14,18 @@ func ingest(b *bench) error {
 	if err != nil {
 		return err
 	}
-	var results []result
-	for _, contender := range []func() (result, error){
+	results, err := medians(result.rate,
 		func() (result, error) { return b.offload("offloader", orders, nil) },
-		b.javaBaseline,
+		func() (result, error) { return b.javaBaselineOn(orders) },
 		func() (result, error) { return b.pythonBaseline(orders) },
 		func() (result, error) {
 			return b.offload("offloader, zstd", orders, testbed.Settings{"delta.compressType": "ZSTD"})
 		},
-	} {
-		r, err := contender()
-		if err != nil {
-			return err
-		}
-		results = append(results, r)
+	)
+	if err != nil {
+		return err
 	}
+	b.java = &results[1]
 	if err := printResults("Orders to local disk. Only offloader stores the messages' metadata.", results...); err != nil {
 		return err
 	}

@@ -23,7 +23,7 @@ func readBack(b *bench) error {
 	if err != nil {
 		return err
 	}
-	fromBookie, err := b.drain(orders)
+	fromBookie, err := medians(itself, func() (float64, error) { return b.drain(orders) })
 	if err != nil {
 		return err
 	}
@@ -32,7 +32,12 @@ func readBack(b *bench) error {
 	if err != nil {
 		return err
 	}
-	fromTable, rebuilding, err := b.drainSealed(orders, settings)
+	var rebuilding []float64
+	fromTable, err := medians(itself, func() (float64, error) {
+		rate, cpuSeconds, err := b.drainSealed(orders, settings)
+		rebuilding = append(rebuilding, float64(orders.messages)/cpuSeconds)
+		return rate, err
+	})
 	if err != nil {
 		return err
 	}
@@ -45,13 +50,13 @@ func readBack(b *bench) error {
 		return err
 	}
 
-	rows := float64(orders.messages)
+	sealed, rebuilt := float64(orders.messages)/sealing, quantile(rebuilding, 0.5)
 	fmt.Printf("\nOrders sealed on local disk, and read through the broker.\n\n")
-	fmt.Printf("Messages a second to a consumer: %.0f from BookKeeper, %.0f from the table\n", fromBookie, fromTable)
-	fmt.Printf("Rows per CPU-second: %.0f to ingest and seal, %.0f to rebuild and serve\n", rows/sealing, rows/rebuilding)
-	printAtLeast("The consumer's rate from the table, over BookKeeper's", fromTable/fromBookie, 0.8)
-	printAtLeast("Ingesting and sealing, over the warmed Java baseline", rows/sealing/java.warmRate, 4)
-	printAtLeast("Rebuilding, over the warmed Java baseline", rows/rebuilding/java.warmRate, 6)
+	fmt.Printf("Messages a second to a consumer: %.0f from BookKeeper, %.0f from the table\n", fromBookie[0], fromTable[0])
+	fmt.Printf("Rows per CPU-second: %.0f to ingest and seal, %.0f to rebuild and serve\n", sealed, rebuilt)
+	printAtLeast("The consumer's rate from the table, over BookKeeper's", fromTable[0]/fromBookie[0], 0.8)
+	printAtLeast("Ingesting and sealing, over the warmed Java baseline", sealed/java.warmRate, 4)
+	printAtLeast("Rebuilding, over the warmed Java baseline", rebuilt/java.warmRate, 6)
 	printAtMost("Milliseconds to the first entry of a cold ledger", firstEntry.Seconds()*1000, 200)
 	return nil
 }

@@ -1,11 +1,11 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"slices"
 	"text/tabwriter"
-	"time"
 )
 
 const mebibyte = 1 << 20
@@ -44,6 +44,6 @@ func verdict(met bool) string {
 }
 
 // quantile returns the time that this share of them do not exceed.
-func quantile(times []time.Duration, share float64) time.Duration {
-	return slices.Sorted(slices.Values(times))[int(share*float64(len(times)-1))]
+func quantile[T cmp.Ordered](values []T, share float64) T {
+	return slices.Sorted(slices.Values(values))[int(share*float64(len(values)-1))]
 }

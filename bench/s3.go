@@ -45,27 +45,31 @@ func (b *bench) addLatency(proxy *storebed.Proxy) error {
 		return err
 	}
 
-	latencies := []time.Duration{0, addedLatency}
-	var offloaded, drained [2]float64
+	withAndWithout := func(run func() (float64, error)) ([]float64, error) {
+		after := func(latency time.Duration) func() (float64, error) {
+			return func() (float64, error) { proxy.SetLatency(latency); return run() }
+		}
+		return medians(itself, after(0), after(addedLatency))
+	}
 	var settings testbed.Settings
-	for i, latency := range latencies {
-		log.Printf("offloading to S3 with %v added", latency)
-		proxy.SetLatency(latency)
+	offloaded, err := withAndWithout(func() (float64, error) {
+		log.Print("offloading to S3")
 		settings = b.broker.Settings(proxy.Fresh().Path, orders.topic).With(proxy.Conf)
 		used, err := b.runOnce(settings)
-		if err != nil {
-			return err
-		}
-		offloaded[i] = float64(orders.messages) / used.Elapsed.Seconds()
+		return float64(orders.messages) / used.Elapsed.Seconds(), err
+	})
+	if err != nil {
+		return err
 	}
 	if _, err = b.seal(orders, settings); err != nil {
 		return err
 	}
-	for i, latency := range latencies {
-		proxy.SetLatency(latency)
-		if drained[i], _, err = b.drainSealed(orders, settings); err != nil {
-			return err
-		}
+	drained, err := withAndWithout(func() (float64, error) {
+		rate, _, err := b.drainSealed(orders, settings)
+		return rate, err
+	})
+	if err != nil {
+		return err
 	}
 	requests, err := b.requestsPerCommit(proxy)
 	if err != nil {

@@ -32,13 +32,14 @@ func tables(b *bench) error {
 	if err != nil {
 		return err
 	}
-	var results []result
-	for _, provider := range []string{"delta", "iceberg"} {
-		r, err := b.offload(provider, orders, testbed.Settings{"offloadProvider": provider})
-		if err != nil {
-			return err
+	to := func(provider string) func() (result, error) {
+		return func() (result, error) {
+			return b.offload(provider, orders, testbed.Settings{"offloadProvider": provider})
 		}
-		results = append(results, r)
+	}
+	results, err := medians(result.rate, to("delta"), to("iceberg"))
+	if err != nil {
+		return err
 	}
 	if err := printResults("Orders to each table format.", results...); err != nil {
 		return err
