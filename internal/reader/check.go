@@ -118,7 +118,7 @@ func (m *matcher) servable(b body) bool {
 	}
 	packer := packers.Get().(*entry.Packer)
 	defer packers.Put(packer)
-	packed, err := packer.Append(nil, b.plain, false)
+	packed, err := packer.Pack(b.plain, false)
 	return err == nil && len(packed) < m.maxMessageSize*9/10
 }
 

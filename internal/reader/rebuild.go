@@ -18,19 +18,11 @@ var packers = sync.Pool{New: func() any { return new(entry.Packer) }}
 // rebuild returns every entry of a window, checked against its seal, and the
 // memory that they take.
 func (r *Reader) rebuild(ctx context.Context, v *view, p *archive.Page, w span, maxMessageSize int) ([][]byte, int64, error) {
-	stored, fromRows := int64(0), false
-	for id := w.first; id <= w.last; id++ {
-		stored += p.Entry(id).StoredLength()
-		fromRows = fromRows || !p.Entry(id).InResidue
-	}
-	type extent struct{ start, end int }
-	extents := make([]extent, w.last-w.first+1)
-	memory := make([]byte, 0, stored+stored/4)
-
-	if fromRows {
+	entries := make([][]byte, w.last-w.first+1)
+	if slices.ContainsFunc(p.Entries[w.first-p.First:][:len(entries)], func(e archive.SealedEntry) bool { return !e.InResidue }) {
 		packer := packers.Get().(*entry.Packer)
 		defer packers.Put(packer)
-		err := r.bodies(ctx, v, w, func(b body) (err error) {
+		err := r.bodies(ctx, v, w, func(b body) error {
 			sealed := p.Entry(b.entry)
 			if sealed.InResidue {
 				return nil
@@ -38,14 +30,14 @@ func (r *Reader) rebuild(ctx context.Context, v *view, p *archive.Page, w span, 
 			if b.stored != sealed.Checksum {
 				return rowsChanged(w.Ledger, b.entry, "is not the one that was sealed")
 			}
-			start := len(memory)
-			if memory, err = packer.Append(append(memory, sealed.BrokerMetadata...), b.plain, sealed.HasChecksum); err != nil {
+			packed, err := packer.Pack(b.plain, sealed.HasChecksum)
+			if err != nil {
 				return err
 			}
-			if size := len(entry.Body(memory[start:])); size > max(maxMessageSize, int(sealed.Length)) {
+			if size := len(entry.Body(packed)); size > max(maxMessageSize, int(sealed.Length)) {
 				return fmt.Errorf("entry %d of %s compresses to %d bytes, which consumers would discard; please report this", b.entry, w.Ledger, size)
 			}
-			extents[b.entry-w.first] = extent{start, len(memory)}
+			entries[b.entry-w.first] = asStored(sealed, packed)
 			return nil
 		})
 		if err != nil {
@@ -56,7 +48,7 @@ func (r *Reader) rebuild(ctx context.Context, v *view, p *archive.Page, w span, 
 	for id := w.first; id <= w.last; id++ {
 		sealed := p.Entry(id)
 		if !sealed.InResidue {
-			if extents[id-w.first].end == 0 {
+			if entries[id-w.first] == nil {
 				return nil, 0, rowsChanged(w.Ledger, id, "has no rows")
 			}
 			continue
@@ -68,17 +60,20 @@ func (r *Reader) rebuild(ctx context.Context, v *view, p *archive.Page, w span, 
 		if err != nil {
 			return nil, 0, err
 		}
-		start := len(memory)
-		memory = append(append(memory, sealed.BrokerMetadata...), residue.Data...)
-		extents[id-w.first] = extent{start, len(memory)}
+		entries[id-w.first] = asStored(sealed, residue.Data)
 	}
 
 	const sliceSize = 24
-	entries := make([][]byte, len(extents))
-	for i, e := range extents {
-		entries[i] = memory[e.start:e.end:e.end]
+	size := 0
+	for _, e := range entries {
+		size += sliceSize + cap(e)
 	}
-	return entries, int64(cap(memory) + sliceSize*len(entries)), nil
+	return entries, int64(size), nil
+}
+
+// asStored returns a copy of an entry, with what the broker had put before it.
+func asStored(sealed *archive.SealedEntry, sent []byte) []byte {
+	return append(slices.Clip(sealed.BrokerMetadata), sent...)
 }
 
 type residueKey struct {

@@ -86,7 +86,8 @@ type Plan struct {
 }
 
 // Shred appends one row to every buffer; they are the bound columns' leaves.
-// key is the message's key, which only a separated KeyValue schema reads.
+// key is the message's key, which only a separated KeyValue schema reads. The
+// payload's spare capacity may be read, though it has no effect.
 //
 // If exact is false, the row holds cleaned values from which Assemble would not
 // give the payload back. After an error the buffers may hold part of a row.
@@ -96,7 +97,7 @@ func (p *Plan) Shred(buffers []column.Buffer, key, payload []byte) (exact bool, 
 	if p.wrapper != nil {
 		w.Struct(p.wrapper, 0)
 	}
-	err = p.program.Shred(w, slices.Clip(payload))
+	err = p.program.Shred(w, payload)
 	return w.Exact && err == nil, err
 }
 

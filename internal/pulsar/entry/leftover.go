@@ -136,14 +136,14 @@ func appendMetadata(dst []byte, m *Message, roles *roles, template []byte) ([]by
 			return dst, false
 		}
 		role := roles[number]
-		dst, at = protowire.AppendTag(dst, number, role.wire()), next
+		dst, at = binary.AppendUvarint(dst, protowire.EncodeTag(number, role.wire())), next
 		switch value, isNumber := m.number(role); {
 		case isNumber:
-			dst = protowire.AppendVarint(dst, value)
+			dst = binary.AppendUvarint(dst, value)
 		case role == roleProducer:
 			dst = protowire.AppendBytes(dst, m.Producer)
 		case role == roleKey:
-			dst = protowire.AppendBytes(dst, m.Key)
+			dst = append(binary.AppendUvarint(dst, uint64(len(m.Key))), m.Key...)
 		case role == roleSchemaVersion:
 			dst = binary.BigEndian.AppendUint64(append(dst, 8), uint64(m.SchemaVersion))
 		case role == roleProperty && len(properties) > 0:

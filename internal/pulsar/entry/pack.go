@@ -7,12 +7,14 @@ import "encoding/binary"
 type Packer struct {
 	codecs codecs
 	entry  Entry
+	packed []byte
 }
 
-// Append appends the entry that has the given plain body, compressed with the
-// codec that its metadata names, under a checksum if it should have one.
-func (p *Packer) Append(dst, plainBody []byte, withChecksum bool) ([]byte, error) {
-	e := &p.entry
+// Pack returns the entry that has the given plain body, compressed with the codec
+// that its metadata names, under a checksum if it should have one. It is valid
+// until the next call.
+func (p *Packer) Pack(plainBody []byte, withChecksum bool) ([]byte, error) {
+	e, dst := &p.entry, p.packed[:0]
 	if err := e.Parse(plainBody); err != nil {
 		return dst, err
 	}
@@ -32,5 +34,6 @@ func (p *Packer) Append(dst, plainBody []byte, withChecksum bool) ([]byte, error
 	if withChecksum {
 		binary.BigEndian.PutUint32(dst[start-4:], Checksum(dst[start:]))
 	}
+	p.packed = dst
 	return dst, nil
 }

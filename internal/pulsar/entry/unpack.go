@@ -86,32 +86,17 @@ func (u *Unpacker) unpackBatch(e *Entry, plain []byte, head uint32, visit func(*
 	rest, unsummed := plain, plain
 	for index := range e.Count {
 		before := rest
-		metadata, after, ok := cutSized(rest)
-		if ok {
-			u.fields, ok = scanFields(u.fields[:0], metadata)
-		}
 		m.BatchIndex, m.SequenceID, m.EventTime = int64(index), sequenceID, eventTime
 		m.Key, m.OrderingKey, m.Properties, m.KeyIsBase64, m.Null = nil, nil, m.Properties[:0], false, false
-		var frame framing
-		if ok {
-			frame = m.read(&singleRoles, metadata, u.fields)
-		}
-		if !ok || frame.payloadSize < 0 || frame.payloadSize > int64(len(after)) {
+		var ok, compactedOut bool
+		if rest, compactedOut, ok = u.cutMessage(e, rest, result.Messages == 0); !ok {
 			return result, fmt.Errorf("%w: message %d of its batch of %d is malformed", ErrCorrupt, index, e.Count)
 		}
-		m.Payload, rest = after[:frame.payloadSize], after[frame.payloadSize:]
-		if frame.compactedOut {
+		if compactedOut {
 			result.Checksum = crc32.Update(result.Checksum, castagnoli, unsummed[:len(unsummed)-len(before)])
 			result.Whole, unsummed = false, rest
 			continue
 		}
-
-		flags := byte(hasSingle)
-		if result.Messages == 0 {
-			flags |= hasOuter
-		}
-		u.leftover = appendTemplate(u.startLeftover(e, flags), m, &singleRoles, metadata, u.fields)
-		m.Leftover = u.leftover
 		if err := visit(m); err != nil {
 			return result, err
 		}
@@ -120,6 +105,32 @@ func (u *Unpacker) unpackBatch(e *Entry, plain []byte, head uint32, visit func(*
 	result.Checksum = crc32.Update(result.Checksum, castagnoli, unsummed[:len(unsummed)-len(rest)])
 	result.Whole = result.Whole && len(rest) == 0 && result.Messages > 0
 	return result, nil
+}
+
+// cutMessage fills u.message from the start of what is left of a batch.
+func (u *Unpacker) cutMessage(e *Entry, batch []byte, first bool) (rest []byte, compactedOut, ok bool) {
+	m, flags := &u.message, byte(hasSingle)
+	metadata, after, ok := cutSized(batch)
+	if first {
+		flags |= hasOuter
+	} else if leftover, size := m.readUsual(append(u.leftover[:0], flags), metadata); size >= 0 && size <= int64(len(after)) {
+		u.leftover, m.Leftover, m.Payload = leftover, leftover, after[:size]
+		return after[size:], false, true
+	}
+	if ok {
+		u.fields, ok = scanFields(u.fields[:0], metadata)
+	}
+	if !ok {
+		return nil, false, false
+	}
+	frame := m.read(&singleRoles, metadata, u.fields)
+	if frame.payloadSize < 0 || frame.payloadSize > int64(len(after)) {
+		return nil, false, false
+	}
+	m.Payload = after[:frame.payloadSize]
+	u.leftover = appendTemplate(u.startLeftover(e, flags), m, &singleRoles, metadata, u.fields)
+	m.Leftover = u.leftover
+	return after[frame.payloadSize:], frame.compactedOut, true
 }
 
 // startLeftover begins the current message's leftover, up to its own template.
