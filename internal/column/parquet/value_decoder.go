@@ -8,6 +8,7 @@ import (
 	"github.com/offloader/offloader/internal/column"
 	"github.com/offloader/offloader/internal/column/parquet/encoding"
 	"github.com/offloader/offloader/internal/column/parquet/format"
+	"github.com/offloader/offloader/internal/short"
 )
 
 var (
@@ -155,18 +156,12 @@ func (v *valueDecoder) lookUp(out *column.Buffer, count int) error {
 }
 
 func gatherBytes(out, dictionary *column.Buffer, numbers []uint32) error {
-	// Most entries are short, and one fixed move costs less than a call to copy.
-	const short = 16
 	ends, data := extend(&out.Ends, len(numbers)), out.Bytes
 	for i, number := range numbers {
 		if int(number) >= len(dictionary.Ends) {
 			return errNoEntry
 		}
-		value, at := dictionary.Value(int(number)), len(data)
-		if len(value) <= short && cap(value) >= short && cap(data)-at >= short {
-			*(*[short]byte)(data[at : at+short]) = [short]byte(value[:short])
-			data = data[:at+len(value)]
-		} else if data = append(data, value...); len(data) > maxPageSize {
+		if data = short.Append(data, dictionary.Value(int(number))); len(data) > maxPageSize {
 			return errTooLarge
 		}
 		ends[i] = uint32(len(data))
@@ -255,7 +250,7 @@ func (v *valueDecoder) readPlainBytes(out *column.Buffer, count int) error {
 		if err != nil {
 			return err
 		}
-		out.Bytes = append(out.Bytes, value...)
+		out.Bytes = short.Append(out.Bytes, value)
 		out.Ends = append(out.Ends, uint32(len(out.Bytes)))
 	}
 	return nil

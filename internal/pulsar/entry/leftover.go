@@ -6,6 +6,8 @@ import (
 	"errors"
 
 	"google.golang.org/protobuf/encoding/protowire"
+
+	"github.com/offloader/offloader/internal/short"
 )
 
 // A leftover is a byte of flags and then the templates that they announce:
@@ -139,11 +141,11 @@ func appendMetadata(dst []byte, m *Message, roles *roles, template []byte) ([]by
 		dst, at = binary.AppendUvarint(dst, protowire.EncodeTag(number, role.wire())), next
 		switch value, isNumber := m.number(role); {
 		case isNumber:
-			dst = binary.AppendUvarint(dst, value)
+			dst = short.AppendUvarint(dst, value)
 		case role == roleProducer:
 			dst = protowire.AppendBytes(dst, m.Producer)
 		case role == roleKey:
-			dst = append(binary.AppendUvarint(dst, uint64(len(m.Key))), m.Key...)
+			dst = short.Append(binary.AppendUvarint(dst, uint64(len(m.Key))), m.Key)
 		case role == roleSchemaVersion:
 			dst = binary.BigEndian.AppendUint64(append(dst, 8), uint64(m.SchemaVersion))
 		case role == roleProperty && len(properties) > 0:

@@ -6,6 +6,7 @@ import (
 
 	"github.com/offloader/offloader/internal/schema/internal/avsc"
 	"github.com/offloader/offloader/internal/schema/internal/layout"
+	"github.com/offloader/offloader/internal/short"
 )
 
 func (p *program) Assemble(r *layout.Reader, dst []byte) []byte { return p.assemble(r, p.root, dst) }
@@ -28,9 +29,9 @@ func (p *program) assemble(r *layout.Reader, nodes []node, dst []byte) []byte {
 		case opBoolean:
 			dst = append(dst, byte(r.Word(n.place)))
 		case opInt, opLong:
-			dst = binary.AppendVarint(dst, r.Word(n.place))
+			dst = short.AppendVarint(dst, r.Word(n.place))
 		case opIntMillis, opLongMillis:
-			dst = binary.AppendVarint(dst, r.Word(n.place)/1000)
+			dst = short.AppendVarint(dst, r.Word(n.place)/1000)
 		case opFloat:
 			dst = binary.LittleEndian.AppendUint32(dst, uint32(r.Word(n.place)))
 		case opDouble:
@@ -40,7 +41,7 @@ func (p *program) assemble(r *layout.Reader, nodes []node, dst []byte) []byte {
 			if n.op == opString || n.Kind == avsc.Bytes {
 				dst = binary.AppendVarint(dst, int64(len(value)))
 			}
-			dst = append(dst, value...)
+			dst = short.Append(dst, value)
 		case opLogical:
 			dst = p.assembleLogical(r, n, dst)
 		case opEnum:
