@@ -61,12 +61,19 @@ type compressor struct {
 	zstd *zstd.Encoder
 }
 
-func (c *compressor) compress(codec Codec, page []byte) ([]byte, error) {
+// compress is told how many PLAIN 64-bit integers the page ends in.
+func (c *compressor) compress(codec Codec, page []byte, integers int) ([]byte, error) {
 	switch codec {
 	case Uncompressed:
 		return page, nil
 	case Snappy:
-		c.out = s2.EncodeSnappy(resize(c.out, s2.MaxEncodedLen(len(page))), page)
+		done := false
+		if integers > 0 {
+			c.out, done = snappyOfNeighbours(c.out[:0], page, integers)
+		}
+		if !done {
+			c.out = s2.EncodeSnappy(resize(c.out, s2.MaxEncodedLen(len(page))), page)
+		}
 	case Zstd:
 		if c.zstd == nil {
 			encoder, err := zstdcodec.NewEncoder(zstd.WithEncoderLevel(zstd.SpeedFastest),
@@ -94,9 +101,7 @@ func (c *compressor) compress(codec Codec, page []byte) ([]byte, error) {
 func (c *compressor) store(codec Codec, page []byte) ([]byte, error) {
 	switch {
 	case codec == Snappy && len(page) > 0:
-		const literalWithLongLength = 63 << 2
-		c.out = append(binary.AppendUvarint(c.out[:0], uint64(len(page))), literalWithLongLength)
-		c.out = append(binary.LittleEndian.AppendUint32(c.out, uint32(len(page)-1)), page...)
+		c.out = startSnappy(c.out[:0], len(page), page)
 	case codec == Zstd && len(page) > 0:
 		const frameWithSize, maxBlock = "\x28\xb5\x2f\xfd\xa0", 128 << 10
 		c.out = binary.LittleEndian.AppendUint32(append(c.out[:0], frameWithSize...), uint32(len(page)))
@@ -110,7 +115,7 @@ func (c *compressor) store(codec Codec, page []byte) ([]byte, error) {
 			page = page[size:]
 		}
 	default:
-		return c.compress(codec, page)
+		return c.compress(codec, page, 0)
 	}
 	return c.out, nil
 }

@@ -59,7 +59,7 @@ func (c *columnWriter) writePage(w *Writer, buffer *column.Buffer, rows int) err
 	e.levels(buffer.Def, buffer.MaxDef)
 	header := format.PageHeader{Type: format.DataPage, Slots: len(buffer.Def)}
 	header.Encoding = c.encode(e, values, &b, constant, !w.options.NoDelta)
-	location, err := c.spoolPage(w, &header)
+	location, err := c.spoolPage(w, &header, len(values.Words))
 	if err != nil {
 		return err
 	}
@@ -138,9 +138,9 @@ func (c *columnWriter) encode(e *pageEncoder, values *column.Buffer, b *bounds, 
 
 func (c *columnWriter) usesDictionary() bool { return c.chunk.DataPages[format.RLEDictionary] > 0 }
 
-// spoolPage compresses the page that was just encoded, completes its header
-// and puts both in the spool.
-func (c *columnWriter) spoolPage(w *Writer, header *format.PageHeader) (format.Range, error) {
+// spoolPage compresses the page that was just encoded from that many words,
+// completes its header and puts both in the spool.
+func (c *columnWriter) spoolPage(w *Writer, header *format.PageHeader, words int) (format.Range, error) {
 	page := w.pages.page
 	if len(page) > maxPageSize {
 		return format.Range{}, fmt.Errorf("a page of %d bytes is over the limit of %d: write smaller batches", len(page), maxPageSize)
@@ -151,7 +151,11 @@ func (c *columnWriter) spoolPage(w *Writer, header *format.PageHeader) (format.R
 		c.toStore--
 		body, err = w.compressor.store(w.options.Codec, page)
 	} else {
-		body, err = w.compressor.compress(w.options.Codec, page)
+		integers := 0
+		if c.Type == format.Int64 && header.Encoding == format.Plain {
+			integers = words
+		}
+		body, err = w.compressor.compress(w.options.Codec, page, integers)
 		if header.Type == format.DataPage && len(page) >= minJudgedPage && len(body) > len(page)-len(page)/8 {
 			c.toStore = storedPages
 		}
@@ -235,7 +239,7 @@ func (c *columnWriter) sendDictionary(w *Writer) error {
 	entries.Words = c.dictionary.keys
 	w.pages.page = w.pages.page[:0]
 	w.pages.plain(&entries, c.Type)
-	page, err := c.spoolPage(w, &format.PageHeader{Type: format.DictionaryPage, Slots: len(entries.Words)})
+	page, err := c.spoolPage(w, &format.PageHeader{Type: format.DictionaryPage, Slots: len(entries.Words)}, len(entries.Words))
 	if err != nil {
 		return err
 	}

@@ -102,6 +102,10 @@ func (d *dictionary) add(slot int, key int64, valueSize, place int) bool {
 // numberWords stores each word's entry number in numbers, or gives up.
 func (d *dictionary) numberWords(numbers []uint32, words []int64) bool {
 	for i, word := range words {
+		if i > 0 && word == words[i-1] {
+			numbers[i] = numbers[i-1]
+			continue
+		}
 		at := d.home(word)
 		entry := int(d.slots[at])
 		for entry != 0 && d.keys[entry-1] != word {

@@ -10,6 +10,7 @@ import (
 	"github.com/offloader/offloader/internal/column"
 	"github.com/offloader/offloader/internal/column/parquet/encoding"
 	"github.com/offloader/offloader/internal/column/parquet/format"
+	"github.com/offloader/offloader/internal/short"
 )
 
 // pageEncoder builds one page at a time. A writer's columns share it.
@@ -65,20 +66,22 @@ func (e *pageEncoder) plain(values *column.Buffer, t format.Type) {
 	case format.Boolean:
 		page = encoding.AppendPacked(page, values.Words, 1)
 	case format.Int32, format.Float:
-		for _, w := range values.Words {
-			page = binary.LittleEndian.AppendUint32(page, uint32(w))
+		room := extend(&page, 4*len(values.Words))
+		for i, w := range values.Words {
+			binary.LittleEndian.PutUint32(room[4*i:4*i+4], uint32(w))
 		}
 	case format.Int64, format.Double:
-		for _, w := range values.Words {
-			page = binary.LittleEndian.AppendUint64(page, uint64(w))
+		room := extend(&page, 8*len(values.Words))
+		for i, w := range values.Words {
+			binary.LittleEndian.PutUint64(room[8*i:8*i+8], uint64(w))
 		}
 	case format.FixedLenByteArray:
 		page = append(page, values.Bytes...)
 	default:
 		page = slices.Grow(page, len(values.Bytes)+4*len(values.Ends))
-		for i := range values.Ends {
-			value := values.Value(i)
-			page = append(binary.LittleEndian.AppendUint32(page, uint32(len(value))), value...)
+		start := uint32(0)
+		for _, end := range values.Ends {
+			page, start = short.Append(binary.LittleEndian.AppendUint32(page, end-start), values.Bytes[start:end]), end
 		}
 	}
 	e.page = page
