@@ -8,28 +8,14 @@ import (
 	"strconv"
 
 	"github.com/offloader/offloader/test/testbed"
-	"github.com/offloader/offloader/test/workload"
 )
 
 func javaClasspath() (string, error) {
 	return testbed.CompileJava(testbed.Root("bench", "javabaseline"))
 }
 
-// javaBaseline writes the headline backlog to Parquet, with no table commits. It runs only if no scenario has.
-func (b *bench) javaBaseline() (result, error) {
-	if b.java != nil {
-		return *b.java, nil
-	}
-	from, err := b.backlog(workload.Orders(), b.messages)
-	if err != nil {
-		return result{}, err
-	}
-	r, err := b.javaBaselineOn(from)
-	b.java = &r
-	return r, err
-}
-
-func (b *bench) javaBaselineOn(from backlog) (result, error) {
+// javaBaseline writes a backlog to Parquet, with no table commits.
+func (b *bench) javaBaseline(from backlog) (result, error) {
 	classpath, err := javaClasspath()
 	if err != nil {
 		return result{}, err

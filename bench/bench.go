@@ -22,7 +22,6 @@ type bench struct {
 	backlogs map[string]backlog
 	// sidecar are the settings of the daemon that the broker's plugin calls.
 	sidecar testbed.Settings
-	java    *result // the Java baseline on the headline backlog, once it has run
 }
 
 func brokerOptions() testbed.BrokerOptions {

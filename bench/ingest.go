@@ -16,7 +16,7 @@ func ingest(b *bench) error {
 	}
 	results, err := medians(result.rate,
 		func() (result, error) { return b.offload("offloader", orders, nil) },
-		func() (result, error) { return b.javaBaselineOn(orders) },
+		func() (result, error) { return b.javaBaseline(orders) },
 		func() (result, error) { return b.pythonBaseline(orders) },
 		func() (result, error) {
 			return b.offload("offloader, zstd", orders, testbed.Settings{"delta.compressType": "ZSTD"})
@@ -25,7 +25,6 @@ func ingest(b *bench) error {
 	if err != nil {
 		return err
 	}
-	b.java = &results[1]
 	if err := printResults("Orders to local disk. Only offloader stores the messages' metadata.", results...); err != nil {
 		return err
 	}

@@ -13,18 +13,11 @@ import (
 	"github.com/offloader/offloader/test/testbed"
 )
 
-// readBack has a consumer drain orders from BookKeeper, and then from their table.
+// readBack has a consumer drain orders from BookKeeper, and the same orders from a table.
 func readBack(b *bench) error {
-	java, err := b.javaBaseline()
-	if err != nil {
-		return err
-	}
-	orders, err := b.ordersToSeal("read-back")
-	if err != nil {
-		return err
-	}
-	fromBookie, err := medians(itself, func() (float64, error) { return b.drain(orders) })
-	if err != nil {
+	kept, keptErr := b.ordersNamed("bookkeeper")
+	orders, ordersErr := b.ordersNamed("read-back")
+	if err := errors.Join(keptErr, ordersErr); err != nil {
 		return err
 	}
 	settings := b.broker.Settings(filepath.Join(b.dir, "read-back"), orders.topic)
@@ -33,14 +26,19 @@ func readBack(b *bench) error {
 		return err
 	}
 	var rebuilding []float64
-	fromTable, err := medians(itself, func() (float64, error) {
-		rate, cpuSeconds, err := b.drainSealed(orders, settings)
-		rebuilding = append(rebuilding, float64(orders.messages)/cpuSeconds)
-		return rate, err
-	})
+	rates, err := medians(itself,
+		func() (float64, error) { return b.drain(kept) },
+		func() (float64, error) {
+			rate, cpuSeconds, err := b.drainSealed(orders, settings)
+			rebuilding = append(rebuilding, float64(orders.messages)/cpuSeconds)
+			return rate, err
+		},
+		func() (float64, error) { r, err := b.javaBaseline(kept); return r.warmRate, err },
+	)
 	if err != nil {
 		return err
 	}
+	fromBookie, fromTable, java := rates[0], rates[1], rates[2]
 	var firstEntry time.Duration
 	_, err = b.withSidecar(settings, func(d *testbed.Daemon) (err error) {
 		firstEntry, err = b.timeFirstEntry(d, orders.topic)
@@ -52,11 +50,11 @@ func readBack(b *bench) error {
 
 	sealed, rebuilt := float64(orders.messages)/sealing, quantile(rebuilding, 0.5)
 	fmt.Printf("\nOrders sealed on local disk, and read through the broker.\n\n")
-	fmt.Printf("Messages a second to a consumer: %.0f from BookKeeper, %.0f from the table\n", fromBookie[0], fromTable[0])
-	fmt.Printf("Rows per CPU-second: %.0f to ingest and seal, %.0f to rebuild and serve\n", sealed, rebuilt)
-	printAtLeast("The consumer's rate from the table, over BookKeeper's", fromTable[0]/fromBookie[0], 0.8)
-	printAtLeast("Ingesting and sealing, over the warmed Java baseline", sealed/java.warmRate, 4)
-	printAtLeast("Rebuilding, over the warmed Java baseline", rebuilt/java.warmRate, 6)
+	fmt.Printf("Messages a second to a consumer: %.0f from BookKeeper, %.0f from the table\n", fromBookie, fromTable)
+	fmt.Printf("Rows per CPU-second: %.0f to ingest and seal, %.0f to rebuild and serve, %.0f for the warmed Java baseline\n", sealed, rebuilt, java)
+	printAtLeast("The consumer's rate from the table, over BookKeeper's", fromTable/fromBookie, 0.8)
+	printAtLeast("Ingesting and sealing, over the warmed Java baseline", sealed/java, 4)
+	printAtLeast("Rebuilding, over the warmed Java baseline", rebuilt/java, 6)
 	printAtMost("Milliseconds to the first entry of a cold ledger", firstEntry.Seconds()*1000, 200)
 	return nil
 }

@@ -40,7 +40,7 @@ func withMinIO(work func(*storebed.Proxy) error) (err error) {
 func slowStore(b *bench) error { return withMinIO(b.addLatency) }
 
 func (b *bench) addLatency(proxy *storebed.Proxy) error {
-	orders, err := b.ordersToSeal("s3")
+	orders, err := b.ordersNamed("s3")
 	if err != nil {
 		return err
 	}

@@ -20,7 +20,7 @@ func shapes(b *bench) error {
 		if err != nil {
 			return err
 		}
-		java, err := b.javaBaselineOn(ours.backlog)
+		java, err := b.javaBaseline(ours.backlog)
 		if err != nil {
 			return err
 		}

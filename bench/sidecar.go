@@ -13,8 +13,8 @@ import (
 	"github.com/offloader/offloader/test/workload"
 )
 
-// ordersToSeal publishes the headline backlog to a topic that may lose its BookKeeper copy.
-func (b *bench) ordersToSeal(name string) (backlog, error) {
+// ordersNamed publishes the headline backlog to a topic of its own, which may be sealed.
+func (b *bench) ordersNamed(name string) (backlog, error) {
 	orders := workload.Orders()
 	orders.Name = name
 	return b.backlog(orders, b.messages)
