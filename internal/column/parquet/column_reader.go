@@ -20,6 +20,7 @@ type columnReader struct {
 	window    window
 	indexed   bool          // the window holds only the planned pages
 	planned   []indexedPage // those not yet opened
+	everyPage bool          // none was left out of the plan
 	slotsLeft int64         // in the pages not yet opened
 	row       int64         // the next to start, within the row group
 
@@ -53,6 +54,7 @@ func (c *columnReader) startChunk(group *rowGroup, spans []Span, kind column.Kin
 			c.window.add(p.Range)
 		}
 	}
+	c.everyPage = len(c.planned) == len(pages)
 	return nil
 }
 

@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/offloader/offloader/internal/column"
+	"github.com/offloader/offloader/internal/column/parquet/format"
 )
 
 // readAnything reads whatever a file claims to hold. It fails the test if a
@@ -56,18 +57,29 @@ func smallOrders() (data []byte, rows []any) {
 func TestEveryChangeToAPageIsNoticedOrHarmless(t *testing.T) {
 	data, rows := smallOrders()
 	f, want := open(data), shred(ordersSchema, rows)
-	chunks := f.groups[0].chunks
-	for at := chunks[0].pages.Offset; at < chunks[len(chunks)-1].pages.End(); at++ {
-		flip, same := byte(1)<<(at%8), false
-		data[at] ^= flip
+	flip := func(at int64, bit int) {
+		same := false
+		data[at] ^= 1 << bit
 		err := f.Read(t.Context(), ordersSchema, everyRow(f), func(got *column.Batch) error {
 			same = slices.EqualFunc(got.Buffers, want.Buffers, sameSlots)
 			return nil
 		})
 		if !isFileError(err) && !same {
-			t.Errorf("a change at %d gives other rows, and error %v", at, err)
+			t.Errorf("a change to bit %d at %d gives other rows, and error %v", bit, at, err)
 		}
-		data[at] ^= flip
+		data[at] ^= 1 << bit
+	}
+	chunks := f.groups[0].chunks
+	for at := chunks[0].pages.Offset; at < chunks[len(chunks)-1].pages.End(); {
+		header, length, err := format.ParsePageHeader(data[at:])
+		if err != nil {
+			t.Fatal(err)
+		}
+		for bit := range 8 * length {
+			flip(at+int64(bit/8), bit%8)
+		}
+		at += int64(length + header.Size)
+		flip(at-1, 0)
 	}
 }
 

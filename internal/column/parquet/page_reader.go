@@ -85,7 +85,9 @@ func (c *columnReader) nextPage(wanted int64) error {
 			}
 		case format.DataPage, format.DataPageV2:
 			slots := int64(header.Slots)
-			if c.slotsLeft -= slots; c.slotsLeft < 0 {
+			// No sum covers a header, and a count that is too low would cut a list short.
+			isLast := c.indexed && c.everyPage && len(c.planned) == 1
+			if c.slotsLeft -= slots; c.slotsLeft < 0 || isLast && c.slotsLeft > 0 {
 				return errBadLevels
 			}
 			if c.indexed || c.leaf.rep > 0 && slots > 0 || c.leaf.rep == 0 && c.row+slots > wanted {
