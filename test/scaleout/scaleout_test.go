@@ -65,23 +65,19 @@ func TestTopicsFollowTheirBrokerFromSidecarToSidecar(t *testing.T) {
 			t.Error("that is more than 15 seconds")
 		}
 	}
-	move := func(to ...*testbed.Broker) {
-		boundaries := []string{"0x00000000", "0x40000000", "0x80000000", "0xc0000000", "0xffffffff"}
-		for i, broker := range to {
-			route := fmt.Sprintf("namespaces/%s/%s_%s/unload?destinationBroker=%s", namespace, boundaries[i], boundaries[i+1], strings.TrimPrefix(broker.WebURL, "http://"))
-			testbed.Eventually(t, func() error { _, err := first.Admin(http.MethodPut, route, nil); return err })
-		}
-	}
 	resumed()
 	for _, owners := range [][]*testbed.Broker{{first, second, first, second}, {second, first, second, first}} {
-		move(owners...)
+		moveBundles(t, first, owners)
 		wantPrompt("after an unload")
 	}
 	for i, sidecar := range sidecars {
-		metrics, err := sidecar.Metrics()
-		if testbed.Check(t, err); metrics.Sum("offloader_rows_total") == 0 {
-			t.Errorf("sidecar %d has committed nothing", i)
-		}
+		testbed.Eventually(t, func() error {
+			metrics, err := sidecar.Metrics()
+			if err == nil && metrics.Sum("offloader_rows_total") == 0 {
+				err = fmt.Errorf("sidecar %d has committed nothing", i)
+			}
+			return err
+		})
 	}
 	t.Run("BehindALoadBalancer", func(t *testing.T) { testLoadBalancer(t, first, second) })
 
@@ -113,6 +109,27 @@ func TestTopicsFollowTheirBrokerFromSidecarToSidecar(t *testing.T) {
 		}
 		return err
 	})
+}
+
+// moveBundles gives each of the namespace's bundles to a broker. Pulsar honours a
+// destination only if no lookup elsewhere comes first, so it may take several unloads.
+func moveBundles(t *testing.T, admin *testbed.Broker, owners []*testbed.Broker) {
+	boundaries := []string{"0x00000000", "0x40000000", "0x80000000", "0xc0000000", "0xffffffff"}
+	for i, owner := range owners {
+		bundle, id := fmt.Sprintf("%s/%s_%s", namespace, boundaries[i], boundaries[i+1]), strings.TrimPrefix(owner.WebURL, "http://")
+		testbed.Eventually(t, func() error {
+			if _, err := admin.Admin(http.MethodPut, "namespaces/"+bundle+"/unload?destinationBroker="+id, nil); err != nil {
+				return err
+			}
+			return testbed.Poll(5*time.Second, func() error {
+				owned, err := owner.Admin(http.MethodGet, "brokers/"+testbed.Cluster+"/"+id+"/ownedNamespaces", nil)
+				if err == nil && !strings.Contains(string(owned), bundle) {
+					err = fmt.Errorf("%s does not own %s", id, bundle)
+				}
+				return err
+			})
+		})
+	}
 }
 
 func testLoadBalancer(t *testing.T, brokers ...*testbed.Broker) {
