@@ -58,7 +58,7 @@ func (c *columnWriter) writePage(w *Writer, buffer *column.Buffer, rows int) err
 	e.levels(buffer.Rep, buffer.MaxRep)
 	e.levels(buffer.Def, buffer.MaxDef)
 	header := format.PageHeader{Type: format.DataPage, Slots: len(buffer.Def)}
-	header.Encoding = c.encode(e, values, &b, constant, !w.options.NoDelta)
+	header.Encoding = c.encode(e, values, rows, &b, constant, !w.options.NoDelta)
 	location, err := c.spoolPage(w, &header, len(values.Words))
 	if err != nil {
 		return err
@@ -109,23 +109,23 @@ func (c *columnWriter) measure(values *column.Buffer) (b bounds, constant bool) 
 
 // encode appends the values to the page. A chunk uses a dictionary from its
 // start until that stops paying, and never again, as readers expect.
-func (c *columnWriter) encode(e *pageEncoder, values *column.Buffer, b *bounds, constant, deltas bool) format.Encoding {
-	start := len(e.page)
+func (c *columnWriter) encode(e *pageEncoder, values *column.Buffer, rows int, b *bounds, constant, deltas bool) format.Encoding {
+	start, first := len(e.page), len(c.locations) == 0
 	if c.Type != format.Boolean && !c.fellBack {
-		if deltas && len(c.locations) == 0 && len(values.Words) > 0 {
+		if deltas && first && len(values.Words) > 0 {
 			if used, ok := e.delta(values, c.Type, b); ok && 8*(len(e.page)-start) <= cheapDeltaBits*len(values.Words) {
 				c.fellBack = true
 				return used
 			}
 			e.page = e.page[:start]
 		}
-		if len(c.locations) == 0 {
+		if first {
 			c.dictionary.reset()
 		}
-		if e.numbered(values, c.dictionary, constant) {
+		if e.numbered(values, c.dictionary, constant) && (!first || rows >= trialEntries || c.dictionary.paidAlready()) {
 			return format.RLEDictionary
 		}
-		c.fellBack = true
+		e.page, c.fellBack = e.page[:start], true
 	}
 	if deltas {
 		if used, ok := e.delta(values, c.Type, b); ok {

@@ -22,6 +22,10 @@ const (
 	trialBytes    = 64 << 10
 	entriesPerHit = 32
 
+	// A chunk that starts with a page of fewer than trialEntries rows is most likely
+	// a small file's, and no later page will repay its dictionary.
+	entriesPerHitIfShort = 7
+
 	minSlots = 16
 )
 
@@ -97,6 +101,11 @@ func (d *dictionary) add(slot int, key int64, valueSize, place int) bool {
 		d.rehash(2 * len(d.slots))
 	}
 	return true
+}
+
+// paidAlready reports whether the values so far have had enough hits, were they the last.
+func (d *dictionary) paidAlready() bool {
+	return (d.seen-len(d.keys))*entriesPerHitIfShort >= len(d.keys)
 }
 
 // numberWords stores each word's entry number in numbers, or gives up.

@@ -43,7 +43,7 @@ func everyShape() (column.Schema, []any) {
 		func(int64) (int64, bool) { return 0, false },
 		func(row int64) (int64, bool) { return row - 500, row/400 != 2 }, // with pages of nulls
 		func(int64) (int64, bool) { return r.Int64N(9) * 1234567, r.IntN(5) > 0 },
-		func(row int64) (int64, bool) { return int64(r.Uint64()) * min(row/9, 1), true }, // outgrows its dictionary
+		func(row int64) (int64, bool) { return int64(r.Uint64()) * min(row/60, 1), true }, // outgrows its dictionary
 	}
 	types := []column.Type{column.DecimalOf(9, 2), column.DecimalOf(18, 0), column.DecimalOf(20, 20), column.DecimalOf(38, 9)}
 	for kind := column.Bool; kind.IsLeaf(); kind++ {

@@ -107,6 +107,17 @@ func TestEncodingFollowsTheData(t *testing.T) {
 	}
 }
 
+func TestASmallFileHasADictionaryOnlyOfValuesThatRepeat(t *testing.T) {
+	for distinct, want := range map[int]bool{20: true, 195: false} {
+		rows := oneColumn(counting(200, func(i int) any { return fmt.Sprint("product ", i%distinct) })...)
+		data, _ := writeRows(column.Schema{field("c", column.String)}, rows, len(rows), Options{})
+		if got := arrowChunk(data, 0, 0).HasDictionaryPage(); got != want {
+			t.Errorf("with %d distinct values, that there is a dictionary is %v", distinct, got)
+		}
+		expectArrowReads(t, data, rows)
+	}
+}
+
 func listOf[T any](items ...T) []T { return items }
 
 func TestStatistics(t *testing.T) {
