@@ -15,7 +15,7 @@ END_TO_END := ./internal/daemon/ingesttest ./test/formats ./test/stores ./test/s
 GOLANGCI_LINT := .cache/golangci-lint-$(GOLANGCI_LINT_VERSION)/bin/golangci-lint
 PYTHON_TOOLS := .cache/python-tools
 
-.PHONY: build plugin lint lint-go lint-python test test-all soak demo bench fuzz clean
+.PHONY: build plugin lint lint-go lint-python test test-all soak demo bench profile fuzz clean
 
 build: | need-go
 	CGO_ENABLED=0 go build -trimpath -o bin/offloader ./cmd/offloader
@@ -56,6 +56,13 @@ demo: | need-go need-javac need-mvn need-python3
 # For example: make bench BENCHFLAGS='-only ingest -messages 200000'
 bench: | need-go need-javac need-mvn need-python3
 	go run ./bench $(BENCHFLAGS)
+
+# The compiler inlines along the hot paths of this profile. A stale one only gains less.
+profile: | need-go
+	set -e; dir=$$(mktemp -d); trap 'rm -r "$$dir"' EXIT; \
+	go test -trimpath -run '^$$' -bench Orders -benchtime 60x -o "$$dir/reader" -cpuprofile "$$dir/reader.pprof" ./internal/reader; \
+	go test -trimpath -run '^$$' -bench Orders -benchtime 2s -o "$$dir/schema" -cpuprofile "$$dir/schema.pprof" ./internal/schema; \
+	go tool pprof -proto -output cmd/offloader/default.pgo "$$dir"/*.pprof
 
 VERSION ?= $(shell git describe --tags --always --dirty)
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64

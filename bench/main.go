@@ -74,6 +74,7 @@ func run(messages int, only []string) error {
 		}
 		chosen = append(chosen, scenarios[i])
 	}
+	testbed.ProfileGuided = true
 	if _, err := testbed.Offloader(); err != nil {
 		return err
 	}

@@ -47,7 +47,7 @@ func TestEachWayToGetTheBinaryOffloadsARealTopic(t *testing.T) {
 func unpackArchive(t *testing.T, dir string) {
 	dist := t.TempDir()
 	// These build flags are the tests' own, so that nothing is compiled twice.
-	run(t, in(testbed.Root(), "make", "dist", "VERSION=v1.2.3", "DIST="+dist, "PLATFORMS="+runtime.GOOS+"/"+runtime.GOARCH, "GO_BUILD=go build"))
+	run(t, in(testbed.Root(), "make", "dist", "VERSION=v1.2.3", "DIST="+dist, "PLATFORMS="+runtime.GOOS+"/"+runtime.GOARCH, "GO_BUILD=go build -pgo=off"))
 	archive := fmt.Sprintf("offloader-v1.2.3-%s-%s.tar.gz", runtime.GOOS, runtime.GOARCH)
 	content, contentErr := os.ReadFile(filepath.Join(dist, archive))
 	sums, sumsErr := os.ReadFile(filepath.Join(dist, "SHA256SUMS"))
@@ -77,7 +77,7 @@ func fromLocalGit(t *testing.T) (commit string) {
 
 func goInstall(t *testing.T, dir string) {
 	t.Setenv("GOBIN", filepath.Join(dir, "bin"))
-	run(t, in(dir, "go", "install", module+"/cmd/offloader@"+fromLocalGit(t)))
+	run(t, in(dir, "go", "install", "-pgo=off", module+"/cmd/offloader@"+fromLocalGit(t)))
 }
 
 func TestAnotherModuleEmbedsReadsAndUsesTheDriver(t *testing.T) {

@@ -18,6 +18,10 @@ import (
 	"testing"
 )
 
+// ProfileGuided, if set before [Offloader] is first called, has the daemon optimised
+// as a release is. That compiles every package again.
+var ProfileGuided bool
+
 var offloader = sync.OnceValues(func() (string, error) {
 	if err := require("go"); err != nil {
 		return "", err
@@ -25,6 +29,11 @@ var offloader = sync.OnceValues(func() (string, error) {
 	name, args := "offloader", []string{"build", "-buildvcs=false"}
 	if info, ok := debug.ReadBuildInfo(); ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
 		name, args = "offloader-race", append(args, "-race")
+	}
+	if ProfileGuided {
+		name += "-guided"
+	} else {
+		args = append(args, "-pgo=off")
 	}
 	binary := Root("bin", "test", name)
 	return binary, locked(name, func() error { return run("go", append(args, "-o", binary, "./cmd/offloader")...) })
