@@ -2,8 +2,8 @@
 
 GOLANGCI_LINT_VERSION := 2.12.2
 FUZZTIME ?= 5m
-# The linters load packages as the tests build them, so that each is compiled once.
-RACE := GOFLAGS="$$(go env GOFLAGS) -race"
+# The linters load packages as the tests build them, and neither uses the command's profile, so that each is compiled once.
+RACE := GOFLAGS="$$(go env GOFLAGS) -race -pgo=off"
 # The compiler and the linters spend a quarter of their time collecting garbage.
 ROOMY := GOGC=400
 # Most packages start a JVM or two, so few run at once.
