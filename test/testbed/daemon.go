@@ -18,8 +18,8 @@ import (
 	"testing"
 )
 
-// ProfileGuided, if set before [Offloader] is first called, has the daemon optimised
-// as a release is. That compiles every package again.
+// ProfileGuided has the daemon optimised as a release is, which compiles every
+// package again. Set it before [Offloader] is first called.
 var ProfileGuided bool
 
 var offloader = sync.OnceValues(func() (string, error) {
