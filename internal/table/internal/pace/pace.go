@@ -14,6 +14,8 @@ const (
 	shortStreak = 4
 	// breakLength, in commits, is enough for a rival to read and then write.
 	breakLength = 4
+	// retryWindow, in commits, is wide enough that a dozen losers seldom meet again.
+	retryWindow = 8
 	maxWait     = time.Second
 )
 
@@ -58,7 +60,7 @@ func (p *Pace) BackOff(ctx context.Context, earlierLosses int) error {
 	if earlierLosses == 0 {
 		return ctx.Err()
 	}
-	return sleep(ctx, rand.N(min(2*p.latency, maxWait)+1))
+	return sleep(ctx, rand.N(min(retryWindow*p.latency, maxWait)+1))
 }
 
 func sleep(ctx context.Context, d time.Duration) error {
