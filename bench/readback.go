@@ -15,13 +15,25 @@ import (
 
 // readBack has a consumer drain orders from BookKeeper, and the same orders from a table.
 func readBack(b *bench) error {
-	kept, keptErr := b.ordersNamed("bookkeeper")
-	orders, ordersErr := b.ordersNamed("read-back")
-	if err := errors.Join(keptErr, ordersErr); err != nil {
+	var (
+		orders   backlog
+		settings testbed.Settings
+		round    int
+	)
+	// A ledger is sealed only once, so each round has its own topic. The last is read back.
+	sealing, err := medians(itself, func() (_ float64, err error) {
+		round++
+		name := fmt.Sprint("read-back-", round)
+		if orders, err = b.ordersNamed(name); err != nil {
+			return 0, err
+		}
+		settings = b.broker.Settings(filepath.Join(b.dir, name), orders.topic)
+		return b.seal(orders, settings)
+	})
+	if err != nil {
 		return err
 	}
-	settings := b.broker.Settings(filepath.Join(b.dir, "read-back"), orders.topic)
-	sealing, err := b.seal(orders, settings)
+	kept, err := b.ordersNamed("bookkeeper")
 	if err != nil {
 		return err
 	}
@@ -48,7 +60,7 @@ func readBack(b *bench) error {
 		return err
 	}
 
-	sealed, rebuilt := float64(orders.messages)/sealing, quantile(rebuilding, 0.5)
+	sealed, rebuilt := float64(orders.messages)/sealing[0], quantile(rebuilding, 0.5)
 	fmt.Printf("\nOrders sealed on local disk, and read through the broker.\n\n")
 	fmt.Printf("Messages a second to a consumer: %.0f from BookKeeper, %.0f from the table\n", fromBookie, fromTable)
 	fmt.Printf("Rows per CPU-second: %.0f to ingest and seal, %.0f to rebuild and serve, %.0f for the warmed Java baseline\n", sealed, rebuilt, java)
