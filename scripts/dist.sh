@@ -15,7 +15,7 @@ build() {
 
 # notices GOOS GOARCH prints the licences of all that is linked into the binary.
 notices() {
-	GOOS=$1 GOARCH=$2 CGO_ENABLED=0 go list -deps \
+	GOOS=$1 GOARCH=$2 CGO_ENABLED=0 go list -race=false -deps \
 		-f '{{with .Module}}{{if not .Main}}{{.Path}} {{.Dir}}{{end}}{{end}}' ./cmd/offloader >"$work/modules"
 	echo "go $(go env GOROOT)" >>"$work/modules"
 	sort -u "$work/modules" | while read -r module dir; do
