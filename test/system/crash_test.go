@@ -3,8 +3,10 @@
 package system
 
 import (
+	"errors"
 	"reflect"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/offloader/offloader/test/testbed"
@@ -53,11 +55,27 @@ func (c *cluster) crashDuringSealAndRead(t *testing.T) {
 		got = withoutRedeliveries(append(got, withoutBrokerMetadata(reading.consumeLater(1)())...))
 	}
 	same(t, got, read)
-	testbed.Check(t, c.AwaitDropped(sealing.topic, ledgers)) // which only the daemon has asked for again
+	sealing.awaitSecondSeal() // which only the daemon has asked for
+	testbed.Check(t, c.AwaitDropped(sealing.topic, ledgers))
 	same(t, withoutBrokerMetadata(c.consume(t, testbed.Consumer{Topic: sealing.topic}, len(unsealed))), unsealed)
-	if seals := len(sealing.called(sealed)); seals < 2 {
-		t.Fatalf("the ledger was sealed %d times, so the broker heard of the first", seals)
-	}
+}
+
+// awaitSecondSeal also does what an operator must: after a crash, Pulsar 3.0 can fail
+// to recover a topic's transaction buffer, and tries again only when it is unloaded.
+func (s *site) awaitSecondSeal() {
+	s.t.Helper()
+	seen := 0
+	testbed.Eventually(s.t, func() error {
+		if len(s.called(sealed)) >= 2 {
+			return nil
+		}
+		waiting := errors.New("the ledger has been sealed only once")
+		if failures := strings.Count(s.daemon.Log(), "Failed to recover Transaction Buffer"); failures > seen {
+			seen = failures
+			return errors.Join(waiting, s.Unload(s.topic))
+		}
+		return waiting
+	})
 }
 
 func TestDaemonKilledAtEachStepOfASealRetriesItAndLosesNothing(t *testing.T) {

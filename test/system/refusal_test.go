@@ -129,8 +129,10 @@ func TestDeletedTopicIsNotCreatedAgainAndKeepsRowsThatPulsarDoesNotManage(t *tes
 	s := parallelSite(t)
 	s.settings = s.settings.With(testbed.Settings{"dataManagedByPulsar": "false", "deleteGracePeriod": "1s"})
 	s.offloadOrders(10)
-	_, err := s.Admin(http.MethodDelete, testbed.TopicPath(s.topic)+"?force=true", nil)
+	// This waits for the topic to load: the broker does not fence one that is loading, so it can outlive its deletion.
+	_, err := s.InternalStats(s.topic)
 	testbed.Check(t, err)
+	s.admin(http.MethodDelete, testbed.TopicPath(s.topic)+"?force=true", nil)
 	testbed.Eventually(t, func() error {
 		if len(s.called(answered("delete", "ok"))) == 0 || !strings.Contains(s.daemon.Log(), "no longer offloading") {
 			return errors.New("the daemon has not heard that the topic is gone")
