@@ -1,6 +1,9 @@
 package reader_test
 
-import "testing"
+import (
+	"slices"
+	"testing"
+)
 
 const benchedEntries, benchedEach = 250, 700
 
@@ -40,12 +43,16 @@ func TestWritingAllocatesNothingForEachRow(t *testing.T) {
 	allocations := func(entries int) float64 {
 		f := newFixture(t)
 		f.add(0, orders(0, entries, 500)...)
-		return testing.AllocsPerRun(2, func() { must(f.write())(t) })
+		// Under the race detector sync.Pool drops buffers at random, so the best run counts.
+		runs := make([]float64, 8)
+		for i := range runs {
+			runs[i] = testing.AllocsPerRun(1, func() { must(f.write())(t) })
+		}
+		return slices.Min(runs)
 	}
-	// Under the race detector sync.Pool drops buffers at random, and growing them
-	// all again takes up to 2,000 allocations however many rows there are.
+	// Buffers grow through the first pages, and each page has a few allocations of its own.
 	const moreRows = 40 * 500
-	if few, many := allocations(20), allocations(60); many-few > moreRows/5 {
+	if few, many := allocations(20), allocations(60); many-few > moreRows/20 {
 		t.Errorf("%d more rows took %v more allocations", moreRows, many-few)
 	}
 }
