@@ -7,6 +7,7 @@ import (
 
 	"github.com/offloader/offloader/internal/config"
 	"github.com/offloader/offloader/internal/pulsar"
+	"github.com/offloader/offloader/internal/topic/discovery"
 )
 
 // scope is the topics that an examination covers.
@@ -20,28 +21,19 @@ func newScope(patterns []config.Pattern) scope { return scope{patterns, map[conf
 
 func spansNamespaces(p config.Pattern) bool { return strings.Contains(p.Tenant+p.Namespace, "*") }
 
-// namespaces returns those to search. It asks the broker only if the patterns do not spell them out.
-func (s scope) namespaces(ctx context.Context, admin pulsar.Admin) (names []string, err error) {
-	if len(s.patterns) == 0 {
-		return admin.Namespaces(ctx)
-	}
-	var all []string
-	if slices.ContainsFunc(s.patterns, spansNamespaces) {
-		all, err = admin.Namespaces(ctx)
-	}
-	for _, p := range s.patterns {
-		if !spansNamespaces(p) {
-			names = append(names, p.Tenant+"/"+p.Namespace)
-		}
+// namespaces returns those to search.
+func (s scope) namespaces(ctx context.Context, admin pulsar.Admin) ([]string, error) {
+	names, err := discovery.Namespaces(ctx, admin, &config.Settings{Topics: config.Topics{Include: s.patterns}})
+	return slices.DeleteFunc(names, func(name string) bool { return !s.reaches(name) }), err
+}
+
+// reaches reports whether a namespace can hold a covered topic.
+func (s scope) reaches(name string) bool {
+	tenant, namespace, _ := strings.Cut(name, "/")
+	return len(s.patterns) == 0 || slices.ContainsFunc(s.patterns, func(p config.Pattern) bool {
 		p.Topic = "*"
-		for _, name := range all {
-			if tenant, namespace, _ := strings.Cut(name, "/"); p.Matches(tenant, namespace, "") {
-				names = append(names, name)
-			}
-		}
-	}
-	slices.Sort(names)
-	return slices.Compact(names), err
+		return p.Matches(tenant, namespace, "")
+	})
 }
 
 // takes reports whether a topic is covered, and notes the patterns that match it.

@@ -1,11 +1,13 @@
 package doctor_test
 
 import (
+	"context"
 	"slices"
 	"strings"
 	"testing"
 
 	"github.com/offloader/offloader/internal/config"
+	"github.com/offloader/offloader/internal/ops/doctor"
 	"github.com/offloader/offloader/internal/pulsar"
 )
 
@@ -37,6 +39,21 @@ func TestPatternsChooseTheTopicsToExamine(t *testing.T) {
 			if !slices.Equal(got, want) {
 				t.Errorf("for %q the findings are %q, want %q", given, got, want)
 			}
+		}
+	})
+}
+
+// withoutTenants may not list the cluster's tenants.
+type withoutTenants struct{ pulsar.Admin }
+
+func (withoutTenants) Namespaces(context.Context) ([]string, error) { return nil, pulsar.ErrDenied }
+
+func TestAPatternThatNamesItsTenantNeedsNoListOfTenants(t *testing.T) {
+	withFixture(t, func(f *fixture) {
+		f.admin = withoutTenants{f.admin}
+		findings := f.examine(config.Pattern{Tenant: "shop", Namespace: "*", Topic: "orders"})
+		if !slices.ContainsFunc(findings, func(found doctor.Finding) bool { return found.Message == "select 1 of the topics examined" }) {
+			t.Errorf("orders was not examined: %+v", findings)
 		}
 	})
 }

@@ -128,7 +128,7 @@ func (f *Finder) all() Topics {
 }
 
 func (f *Finder) searchAll(ctx context.Context) (Topics, time.Duration, error) {
-	namespaces, err := f.namespaces(ctx)
+	namespaces, err := Namespaces(ctx, f.admin, f.settings)
 	if err == nil {
 		namespaces = slices.Compact(slices.Sorted(slices.Values(slices.AppendSeq(namespaces, maps.Keys(f.offloadedFrom)))))
 		found, seen, left := map[string]Topics{}, map[pulsar.Topic]bool{}, map[pulsar.Topic]leftOut{}
@@ -155,21 +155,21 @@ func (f *Finder) Reconsider(topic pulsar.Topic) {
 	f.searchDue = time.Time{}
 }
 
-// namespaces returns the namespaces to search. It lists as little as the patterns allow, because
-// listing all tenants takes more permissions than reading one.
-func (f *Finder) namespaces(ctx context.Context) ([]string, error) {
-	tenants, literal := f.settings.Tenants()
+// Namespaces returns all namespaces that can hold a selected topic, and perhaps others. It lists as little as
+// the patterns allow, because listing all tenants takes more permissions than reading one.
+func Namespaces(ctx context.Context, admin pulsar.Admin, settings *config.Settings) ([]string, error) {
+	tenants, literal := settings.Tenants()
 	if !literal {
-		return f.admin.Namespaces(ctx)
+		return admin.Namespaces(ctx)
 	}
 	var namespaces []string
 	for _, tenant := range tenants {
-		names, literal := f.settings.Namespaces(tenant)
+		names, literal := settings.Namespaces(tenant)
 		for _, name := range names {
 			namespaces = append(namespaces, tenant+"/"+name)
 		}
 		if !literal {
-			listed, err := f.admin.TenantNamespaces(ctx, tenant)
+			listed, err := admin.TenantNamespaces(ctx, tenant)
 			if err != nil {
 				return nil, err
 			}
