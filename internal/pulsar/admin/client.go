@@ -27,6 +27,9 @@ const (
 	maxRedirects    = 20
 	maxResponseSize = 256 << 20
 	maxReasonLength = 500
+	// maxConnections leaves room for the broker's other users when thousands of topics attach at once:
+	// by default it serves 1,024 requests at a time. It is large so that a few stuck topics hold up no others.
+	maxConnections = 256
 )
 
 // Options configure a Client. Only URL is required.
@@ -71,6 +74,7 @@ func New(options Options) (*Client, error) {
 	}
 	c := &Client{transport: &http.Transport{
 		TLSClientConfig:     access.ClientTLS(options.TLS, provider.GetTLSCertificate),
+		MaxConnsPerHost:     maxConnections,
 		MaxIdleConnsPerHost: 16,
 		DisableCompression:  true,             // it costs both ends more than it saves on small answers
 		IdleConnTimeout:     20 * time.Second, // less than the broker's own 30 s

@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"reflect"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -56,6 +57,35 @@ func wantText(t *testing.T, err error, part string) {
 	t.Helper()
 	if err == nil || !strings.Contains(err.Error(), part) {
 		t.Errorf("got error %v, want one with %q", err, part)
+	}
+}
+
+func TestABurstOfRequestsTakesALimitedNumberOfConnections(t *testing.T) {
+	var active, excess atomic.Int64
+	full := make(chan struct{})
+	// The delay gives requests beyond the limit time to arrive.
+	release := sync.OnceFunc(func() { time.AfterFunc(100*time.Millisecond, func() { close(full) }) })
+	client := newClient(t, Options{URL: serve(t, func(w http.ResponseWriter, _ *http.Request) {
+		defer active.Add(-1)
+		if now := active.Add(1); now > maxConnections {
+			excess.Add(1)
+		} else if now == maxConnections {
+			release()
+		}
+		<-full
+		_, _ = io.WriteString(w, "[]")
+	})})
+	var burst sync.WaitGroup
+	for range maxConnections + 50 {
+		burst.Go(func() {
+			if _, err := client.TenantNamespaces(t.Context(), "t"); err != nil {
+				t.Error(err)
+			}
+		})
+	}
+	burst.Wait()
+	if excess.Load() > 0 {
+		t.Errorf("%d requests came while the broker already had %d", excess.Load(), maxConnections)
 	}
 }
 
