@@ -57,6 +57,7 @@ func (r risks) readPriority() []Finding {
 	if r.setup.Version.MayResetReadPriority() {
 		f.Severity = Warning
 		f.Message += fmt.Sprintf("; on Pulsar %s a namespace's threshold or lag is enough for that", r.setup.Version)
+		f.Remedy += " On Pulsar 3.0 the namespace's own lag and threshold outlast the policy, so first run clear-offload-deletion-lag, and set-offload-threshold with --size -1."
 	}
 	return []Finding{f}
 }

@@ -59,7 +59,8 @@ func (e *examination) checkUnsealed(ctx context.Context, p pulsar.Partition, pol
 	return nil
 }
 
-// sizeAfter returns the size of all that follows some ledgers. To keep that much in BookKeeper is to offload no newer ledger.
+// sizeAfter returns the size of all that follows some ledgers. To keep that much in BookKeeper is to offload no newer ledger,
+// until the partition grows.
 func sizeAfter(history pulsar.History, ledgers []pulsar.Ledger) int64 {
 	last := ledgers[len(ledgers)-1]
 	size := history.BytesAfter(pulsar.Position{Ledger: last.ID, Entry: last.Entries - 1})

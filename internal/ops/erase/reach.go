@@ -145,7 +145,8 @@ func steps(topic pulsar.Topic, states map[int32]pulsar.LedgerState) (commands []
 	forEach(pulsar.LedgerClosed, "offload --size-threshold 0")
 	forEach(pulsar.LedgerClosed, "offload-status --wait-complete")
 	commands = append(commands,
-		"pulsar-admin namespaces get-offload-deletion-lag "+namespace+"   # note it, and set it again afterwards",
+		"pulsar-admin namespaces get-offload-deletion-lag "+namespace+"   # note it, and set it again afterwards with its unit, as in --lag 240m; "+
+			"if it is unset, run clear-offload-deletion-lag afterwards",
 		"pulsar-admin namespaces set-offload-deletion-lag --lag 0s "+namespace+"   # BookKeeper then drops EVERY offloaded ledger of the namespace; "+
 			"a topic's own offload policy overrides this")
 	forEach(pulsar.LedgerUnobservable, "trim-topic")
