@@ -93,13 +93,16 @@ func TestQuietTopicsHoldLittleMemoryAndAreSeldomAskedAbout(t *testing.T) {
 		s.pass(5 * time.Minute)
 		idled, calls := s.cpuTime(), admin.Calls()-calls
 		heap, stacks := heldMemory()
-		each := (heap - heapBefore + stacks - stacksBefore) / int64(count)
-		s.Logf("%d topics: %s of CPU to create and commit each, %s and %d admin calls in five idle minutes, %d KiB held for each, %d MiB resident at the peak",
-			count, worked-began, idled-worked, calls, each>>10, s.usage().Maxrss>>10)
+		heap, stacks = (heap-heapBefore)/int64(count), (stacks-stacksBefore)/int64(count)
+		s.Logf("%d topics: %s of CPU to create and commit each, %s and %d admin calls in five idle minutes, %d KiB of heap and %d of stacks for each, %d MiB resident at the peak",
+			count, worked-began, idled-worked, calls, heap>>10, stacks>>10, s.usage().Maxrss>>10)
 		// The broker in memory has its part in both: about 11 KiB, and a goroutine for each consumer.
 		const caches = 12 << 20
-		if limit := map[string]int64{"delta": 62 << 10, "iceberg": 80 << 10}[s.settings["offloadProvider"]]; each > limit+caches/int64(count) {
-			s.Errorf("want at most %d KiB for each topic, beside the caches that they share", limit>>10)
+		if limit := map[string]int64{"delta": 38 << 10, "iceberg": 44 << 10}[s.settings["offloadProvider"]]; heap > limit+caches/int64(count) {
+			s.Errorf("want at most %d KiB of heap for each topic, beside the caches that they share", limit>>10)
+		}
+		if stacks > 56<<10 {
+			s.Error("want at most 56 KiB of stacks for each topic, which allows for the race detector's doubling them")
 		}
 		if goroutines := runtime.NumGoroutine() - goroutinesBefore; goroutines > 3*count+100 {
 			s.Errorf("%d goroutines run, want at most three for each topic", goroutines)
