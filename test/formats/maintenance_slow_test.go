@@ -137,11 +137,14 @@ func (m maintenance) expectEditsUndone(mode editMode, statements []string, meanw
 	var first int64
 	for i, statement := range statements {
 		s.t.Log(mode, statement)
+		// The daemon records its check in a commit, which must not be taken for the engine's.
+		testbed.Check(s.t, s.daemon.Pause())
 		m.query(statement)
 		version := m.number(m.version, "version")
 		if m.marksRows(version) != (mode == mergeOnRead) {
-			s.t.Fatalf("the engine has not used %s", mode)
+			s.t.Fatalf("the engine has not used %s in version %d", mode, version)
 		}
+		testbed.Check(s.t, s.daemon.Resume())
 		if i == 0 {
 			first = version
 		}
