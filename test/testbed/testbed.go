@@ -49,17 +49,21 @@ func Root(elem ...string) string {
 // connection takes one while its server is starting or restarting.
 const firstPort, portCount = 15000, 15000
 
-var portsGiven sync.Map
+// reservations keeps a UDP socket open on each port that was given, until the process ends. Several
+// packages are tested at once, and another could otherwise take the port while its server is down.
+var reservations sync.Map
 
-// FreePort returns a loopback port that nothing listens on, and that this
-// process has not been given before.
+// FreePort returns a loopback TCP port that nothing listens on, and that no
+// running process has been given before.
 func FreePort() (int, error) {
 	var err error
 	for range 1000 {
 		port := firstPort + rand.IntN(portCount)
-		if _, given := portsGiven.LoadOrStore(port, true); given {
+		var reservation net.PacketConn
+		if reservation, err = net.ListenPacket("udp", loopback(port)); err != nil {
 			continue
 		}
+		reservations.Store(port, reservation)
 		var listener net.Listener
 		if listener, err = net.Listen("tcp", loopback(port)); err == nil {
 			return port, listener.Close()

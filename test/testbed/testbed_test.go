@@ -2,9 +2,11 @@ package testbed
 
 import (
 	"errors"
+	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"testing"
 )
@@ -32,6 +34,19 @@ func TestInstallRunsAgainOnlyAfterAFailureOrAChange(t *testing.T) {
 			t.Errorf("after %q: %d fills, want %d", step.content, fills, step.fills)
 		}
 	}
+}
+
+func TestAFreePortStaysReservedAndCanBeListenedOn(t *testing.T) {
+	port, err := FreePort()
+	Check(t, err)
+	runtime.GC() // which closes a socket that nothing refers to
+	if second, err := net.ListenPacket("udp", loopback(port)); err == nil {
+		t.Error("the port can be reserved twice")
+		Check(t, second.Close())
+	}
+	listener, err := net.Listen("tcp", loopback(port))
+	Check(t, err)
+	Check(t, listener.Close())
 }
 
 func TestAMissingPrerequisiteIsNamed(t *testing.T) {
