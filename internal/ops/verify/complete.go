@@ -17,8 +17,26 @@ import (
 // ErrBehind means that the broker has messages that the table lacks.
 var ErrBehind = errors.New("the table lacks messages")
 
-// longestWait bounds the wait for a running daemon to commit what the broker had when a check began.
-const longestWait = 2 * time.Minute
+const (
+	// longestWait bounds the wait for a running daemon to commit what the broker had when a check began.
+	longestWait = 2 * time.Minute
+	// reattachTime is how long a running daemon may be away from a partition, after an unload or a change of its settings.
+	reattachTime = 5 * time.Second
+)
+
+// patience is how long one check waits for a daemon, over all of a topic's partitions. The zero value does not wait.
+type patience struct {
+	deadline time.Time
+	// lastSeen is when a daemon was last found attached, or else when the wait began.
+	lastSeen time.Time
+}
+
+func (w *patience) lasts(attended bool) bool {
+	if attended {
+		w.lastSeen = time.Now()
+	}
+	return time.Now().Before(w.deadline) && time.Since(w.lastSeen) < reattachTime
+}
 
 // Topic makes the checks of [Verifier.Stored], and also checks that the table is complete. It
 // must hold every message that the broker had when the check began, and must have no gap that
@@ -78,12 +96,12 @@ func (v Verifier) Behind(ctx context.Context, topic pulsar.Topic, wait bool) (ma
 		}
 	}
 	const slack = 15 * time.Second
-	behind, deadline := map[int32]error{}, time.Now().Add(min(v.CommitDelay+slack, longestWait))
-	if !wait {
-		deadline = time.Time{}
+	behind, waiting := map[int32]error{}, &patience{}
+	if wait {
+		waiting = &patience{deadline: time.Now().Add(min(v.CommitDelay+slack, longestWait)), lastSeen: time.Now()}
 	}
 	for i, p := range partitions {
-		if err := v.awaitPartition(ctx, p, histories[i], deadline); errors.Is(err, ErrBehind) {
+		if err := v.awaitPartition(ctx, p, histories[i], waiting); errors.Is(err, ErrBehind) {
 			behind[p.Index] = err
 		} else if err != nil {
 			return nil, err
@@ -92,9 +110,8 @@ func (v Verifier) Behind(ctx context.Context, topic pulsar.Topic, wait bool) (ma
 	return behind, nil
 }
 
-// awaitPartition returns ErrBehind unless the table reaches the end of h. It waits until the
-// deadline, but only while a daemon is attached to the partition.
-func (v Verifier) awaitPartition(ctx context.Context, p pulsar.Partition, h pulsar.History, deadline time.Time) error {
+// awaitPartition returns ErrBehind unless the table reaches the end of h while patience lasts.
+func (v Verifier) awaitPartition(ctx context.Context, p pulsar.Partition, h pulsar.History, waiting *patience) error {
 	var probed *pulsar.Position // the table's position when the broker was last asked
 	for delay := backoff.New(50*time.Millisecond, 2*time.Second); ; {
 		snapshot, err := v.Reader.CheckedLatest(ctx, p.Topic)
@@ -122,7 +139,7 @@ func (v Verifier) awaitPartition(ctx context.Context, p pulsar.Partition, h puls
 		if attended {
 			remedy = "the daemon has not committed them yet: verify again once `offloader status` shows little lag"
 		}
-		if !attended || time.Now().After(deadline) {
+		if !waiting.lasts(attended) {
 			return fmt.Errorf("%w: the broker has %d entries of %s, up to %s, that are not in the table; %s", ErrBehind, lacking, p, h.Last, remedy)
 		}
 		if err := delay.Sleep(ctx); err != nil {

@@ -10,6 +10,7 @@ import (
 	"runtime"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -190,6 +191,41 @@ func TestADaemonThatNeverCommitsIsWaitedForTwoMinutesAtMost(t *testing.T) {
 		f.expectFault(verify.ErrBehind, "the broker has 1 entries", "verify again")
 		if waited := time.Since(began); waited.Round(time.Minute) != 2*time.Minute {
 			f.t.Errorf("it waited for %s", waited)
+		}
+	})
+}
+
+func TestADaemonThatAttachesAgainIsWaitedFor(t *testing.T) {
+	withFixture(t, func(f *fixture) {
+		f.publish(orders, "a")
+		f.ingest()
+		f.publish(orders, "b")
+		var daemon sync.WaitGroup
+		defer daemon.Wait()
+		daemon.Go(func() {
+			time.Sleep(2 * time.Second)
+			f.ingest()
+		})
+		if r := f.result(); r.Messages != 2 || len(r.Faults) > 0 {
+			f.t.Errorf("got %+v, want both messages and no fault", r)
+		}
+	})
+}
+
+func TestAMissingDaemonIsWaitedForOnceForAllPartitions(t *testing.T) {
+	withFixture(t, func(f *fixture) {
+		returns := pulsar.Topic{Tenant: "shop", Namespace: "eu", Name: "returns"}
+		f.check(f.world.CreateTopic(returns, 3))
+		f.publish(pulsar.Partition{Topic: returns}, "a")
+		f.ingest()
+		for i := range int32(3) {
+			f.publish(pulsar.Partition{Topic: returns, Index: i}, "b")
+		}
+		began := time.Now()
+		results, err := f.verify(returns)
+		f.check(err)
+		if waited := time.Since(began); waited > 8*time.Second || !strings.Contains(fmt.Sprint(results[2].Faults), "no daemon is offloading it") {
+			f.t.Errorf("after %s it found %+v", waited, results)
 		}
 	})
 }
